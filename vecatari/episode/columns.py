@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from vecatari.engines.abi import CONSOLE_ABI
-from vecatari.episode.structs import COLUMN, DETAILS, INFO, RESULT, STATISTICS, BatchStruct, Env
+from vecatari.episode.results import COLUMN, DETAILS, INFO, RESULT, STATISTICS
+from vecatari.episode.structs import BatchStruct, Env
 from vecatari.hardware.constants import RAM_SIZE
 from vecatari.jit import inline, kernel
 from vecatari.jit.pointers import (

@@ -31,7 +31,7 @@ def write_settings(batch: Any, options: Options) -> None:
         batch["stop_skip_at_life_loss"] = options.stop_skip_at_life_loss
 
 
-def write_fire_resets(envs: Any, options: Options, action_sets: Sequence[tuple[Action, ...]]) -> None:
+def write_start_operations(envs: Any, options: Options, action_sets: Sequence[tuple[Action, ...]]) -> None:
     """Sets the fire reset in `envs`, an array of zeroed ENV structs with one item for each of `action_sets`."""
     for action_set in set(action_sets) if options.use_fire_reset else ():
         if Action.FIRE in action_set and (options.fire_reset_method != "steps" or len(action_set) > 2):

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from vecatari.episode.pcg64 import PCG64
+from vecatari.episode.results import RESULT
 from vecatari.episode.seed_sequence import POOL_SIZE
 from vecatari.games.rollover import ROLLOVER
 from vecatari.hardware.mt19937 import MT19937
@@ -54,41 +55,6 @@ class SeedMethod(enum.IntEnum):
     random_state = 3
 
 
-INFO = struct(
-    lives=np.int64,
-    episode_frame_number=np.int64,
-    frame_number=np.int64,
-    score=np.int64,
-    game_over=np.bool_,
-    unclipped_reward=np.float32,
-)
-"""The entries of `info`. Pickles store pending `final_info` entries under these names, with the prefix "final_"."""
-
-DETAILS = struct(
-    step_count=np.int32,  # `PROGRESS.step_count`.
-    is_first=np.bool_,  # Whether the results are those of a reset, a next-step autoreset or a restore.
-    lives_changed=np.bool_,  # Whether the step lost or gained a life.
-    console_game_over=np.bool_,  # ALE's flag, which no cap sets.
-)
-"""Results that `info` omits, and that the interfaces of other libraries need."""
-
-STATISTICS = struct(r=np.float64, l=np.int64, t=np.float64)
-"""A finished game's unclipped score, length in frames and duration in seconds, under the keys of `info["episode"]`."""
-
-RESULT = struct(
-    reward=np.float32,
-    terminated=np.bool_,
-    truncated=np.bool_,
-    info=INFO,
-    details=DETAILS,
-    # The other fields change only when an episode ends or starts.
-    final_info=INFO,
-    statistics=STATISTICS,
-    needs_reset=np.bool_,
-    start_frame=np.int64,  # `episode_frame_number` after the console's reset: selecting a mode takes frames.
-)
-"""What the latest step, reset or restore of an env reported."""
-
 EPISODE = struct(
     score=np.int64,
     lives=np.int32,  # The value after the previous step, to detect a lost life.
@@ -120,9 +86,6 @@ ENV = struct(
     padding=(np.uint8, CACHE_LINE),  # Adjacent envs may run on different threads.
 )
 Env: TypeAlias = Struct
-
-COLUMN = struct(result_offset=np.int64, item_size=np.int64, data=BUFFER)
-"""A contiguous array that holds one scalar field of every env's RESULT."""
 
 BATCH = struct(
     envs=BUFFER,

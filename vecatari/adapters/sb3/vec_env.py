@@ -21,7 +21,7 @@ from vecatari.config import validation
 from vecatari.env.episode_statistics import split_statistics
 from vecatari.env.step_results import Info, StepResult
 from vecatari.env.vector_env import AtariVectorEnv
-from vecatari.episode.structs import INFO
+from vecatari.episode.results import INFO
 from vecatari.rendering.tiling import pad_screens
 
 _DEFAULT_OPTIONS = {"preset": "sb3", "layout": "chw", "render_mode": "rgb_array", "record_episode_statistics": True}

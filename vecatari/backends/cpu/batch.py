@@ -19,7 +19,7 @@ from vecatari.config.options import MAX_FRAME_CAP
 from vecatari.engines.base import Engine
 from vecatari.episode import kernels
 from vecatari.episode.columns import allocate_columns
-from vecatari.episode.settings import write_fire_resets, write_settings
+from vecatari.episode.settings import write_settings, write_start_operations
 from vecatari.episode.structs import ENV, NO_SEED, PREMIXED_SEED
 from vecatari.games import rollover
 from vecatari.hardware.constants import RAM_SIZE
@@ -267,7 +267,7 @@ class CpuBatch(Batch):
         envs["abi"], envs["plan"] = self.engine.addresses, [self.plans[game].address for game in batch_spec.games]
         if batch_spec.options.reward_rollover:
             envs["rollover"] = [rollover.pack_rollover(game.rollover) for game in batch_spec.games]
-        write_fire_resets(envs, batch_spec.options, self.action_sets)
+        write_start_operations(envs, batch_spec.options, self.action_sets)
         self._strengths[:] = 1
 
     def _initialize_control(self) -> None:

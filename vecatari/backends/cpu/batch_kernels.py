@@ -9,7 +9,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from vecatari.episode.structs import BATCH, COLUMN, ENV, NO_SEED, Autoreset
+from vecatari.episode.results import COLUMN
+from vecatari.episode.structs import BATCH, ENV, NO_SEED, Autoreset
 from vecatari.hardware.actions import Action
 from vecatari.jit import inline, kernel, struct, to_int64
 from vecatari.jit.cpython import NDARRAY, PYTHON_API, Ndarray

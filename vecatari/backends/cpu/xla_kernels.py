@@ -15,7 +15,8 @@ import numpy as np
 
 from vecatari.backends.cpu.batch_kernels import CONTROL, Control, Status, decode_action
 from vecatari.episode.columns import COLUMN_COUNT
-from vecatari.episode.structs import COLUMN, NO_SEED
+from vecatari.episode.results import COLUMN
+from vecatari.episode.structs import NO_SEED
 from vecatari.jit import inline, kernel, struct, to_int64, xla_ffi
 from vecatari.jit.intrinsics import ATOMIC, atomic_load, atomic_swap, call_address
 from vecatari.jit.library import Library

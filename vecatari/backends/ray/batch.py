@@ -16,7 +16,7 @@ from vecatari.backends.ray.actors import RemoteCall, ShardActors
 from vecatari.backends.ray.shard import ShardSpec
 from vecatari.config.batch_spec import BatchSpec
 from vecatari.episode.columns import STEP_COLUMN_NAMES, view_columns
-from vecatari.episode.structs import RESULT
+from vecatari.episode.results import RESULT
 from vecatari.snapshots.state import State
 
 Placement = tuple[int, dict[str, Any], float]

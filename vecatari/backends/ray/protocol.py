@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vecatari.config.options import FrameOptions
-from vecatari.episode.structs import RESULT
+from vecatari.episode.results import RESULT
 from vecatari.preprocessing.plan import Plan
 
 Rows = np.ndarray | slice
