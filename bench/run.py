@@ -1,8 +1,10 @@
-"""Runs `vecatari bench` from a checkout. docs/cli.md lists its options."""
+"""Runs every benchmark suite on this checkout, with the options of `vecatari bench`."""
 
 import sys
-
-from vecatari.cli.main import main
+from pathlib import Path
 
 if __name__ == "__main__":
-    raise SystemExit(main(["bench", *sys.argv[1:]]))
+    sys.path[0] = str(Path(__file__).resolve().parents[1])  # Replaces the directory of this script.
+    from bench.cli import main
+
+    raise SystemExit(main())

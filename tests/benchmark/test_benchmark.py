@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import json
 import os
+import sys
 from collections import Counter
 
 import ale_py
@@ -13,6 +14,8 @@ import pytest
 from PIL import Image
 
 import vecatari
+from bench.cli import main
+from bench.suites import preprocessing, presets, scaling
 from vecatari.benchmark import chart, throughput, timing
 from vecatari.benchmark.random_play import generate_random_actions
 from vecatari.benchmark.results import BenchmarkResults, summarize_table
@@ -20,11 +23,8 @@ from vecatari.benchmark.runner import resolve_settings
 from vecatari.benchmark.standalone.probes import measure_startup_seconds
 from vecatari.benchmark.standalone.targets import BenchmarkTarget, create_envs
 from vecatari.benchmark.suite import Settings
-from vecatari.benchmark.suites import preprocessing
-from vecatari.benchmark.suites.model import model_step_time
 from vecatari.benchmark.timing import Comparison, Ratio, Schedule
 from vecatari.benchmark.workers import Worker, WorkerError, call_in_new_worker
-from vecatari.cli.main import main
 from vecatari.games import GAMES, STANDARD_57
 from vecatari.games.roms import get_rom_path
 from vecatari.hardware.palette import get_palette
@@ -34,18 +34,19 @@ SHORT_SCHEDULE_ARGUMENTS = ["--seconds", "0.01", "--warmup", "0", "--rounds", "2
 
 @pytest.fixture
 def run_bench(tmp_path):
-    """A function that runs `vecatari bench`, checks the exit status, and returns the tables in the JSON output."""
+    """A function that runs bench/run.py, checks the exit status, and returns the tables in the JSON output."""
 
     def run_command(*argv, exit_status=0):
         json_path = tmp_path / "my results é.json"
-        assert main(["bench", *SHORT_SCHEDULE_ARGUMENTS, "--json", str(json_path), *map(str, argv)]) == exit_status
+        assert main([*SHORT_SCHEDULE_ARGUMENTS, "--json", str(json_path), *map(str, argv)]) == exit_status
         return json.loads(json_path.read_text())["tables"] if json_path.exists() else None
 
     return run_command
 
 
-def open_envs(*arguments, **fields):
-    return contextlib.closing(create_envs(BenchmarkTarget(*arguments, **fields)))
+def open_envs(*arguments, preset=None, **fields):
+    target = BenchmarkTarget(*arguments, **fields)
+    return contextlib.closing(create_envs(presets.select_preset(target, preset) if preset else target))
 
 
 def test_jobs_run_for_equal_durations_in_alternating_order(monkeypatch):
@@ -102,7 +103,7 @@ def test_chart_labels_every_game_without_overlap(tmp_path, monkeypatch):
 
 
 def test_command_line_overrides_suite_defaults():
-    settings = resolve_settings("scaling", {"envs": None, "rounds": 2, "peers": [], "warm_steps": 0})
+    settings = resolve_settings(scaling.DEFAULTS, {"envs": None, "rounds": 2, "peers": [], "warm_steps": 0})
     assert (settings.envs, settings.peers, settings.warm_steps) == ((64, 1024, 10_240), [], 0)
     assert (settings.schedule.rounds, settings.schedule.seconds) == (2, 6)
 
@@ -131,8 +132,8 @@ def test_reference_stack_observations_match_the_preset(preset):
     # ale-py's own env has no no-op starts, and the last four presets add them.
     options = {} if preset in ("gymnasium", "sb3", "cleanrl") else {"noop_max": 0}
     with (
-        open_envs("vecatari", "seaquest", 1, 1, preset, options, seed=3) as actual_envs,
-        open_envs("gymnasium-sync", "seaquest", 1, 1, preset, seed=3) as reference_envs,
+        open_envs("vecatari", "seaquest", 1, 1, options, preset=preset, seed=3) as actual_envs,
+        open_envs("gymnasium-sync", "seaquest", 1, 1, preset=preset, seed=3) as reference_envs,
     ):
         actions = generate_random_actions(1, 18)
         for action in (next(actions) for _ in range(20)):
@@ -218,7 +219,7 @@ def test_each_cold_start_uses_a_new_cache_directory(run_bench, monkeypatch):
         os.mkdir(os.path.join(directories[-1], target_fields["game"]))
         return 1.0
 
-    monkeypatch.setattr("vecatari.benchmark.suites.cold.call_in_new_worker", record_call)
+    monkeypatch.setattr("bench.suites.cold.call_in_new_worker", record_call)
     first_start, game_set = run_bench("--suite", "cold", "--rounds", 1, "--peers", "ale-py").values()
     assert calls == [
         ("vecatari", "breakout", None, []),
@@ -245,12 +246,13 @@ def test_suites_create_the_expected_targets(run_bench, monkeypatch, suite, colum
         recorded_targets.append(targets)
         return Comparison(dict.fromkeys(targets, (1,)), subjects)
 
-    monkeypatch.setattr(f"vecatari.benchmark.suites.{suite}.run_comparison", record_targets)
+    monkeypatch.setattr(f"bench.suites.{suite}.run_comparison", record_targets)
     run_bench("--suite", suite, "--envs", 2, 4, "--threads", 2, "--presets", "ray", *["--peers"] * (suite == "scaling"))
     assert [{name: target.num_envs for name, target in targets.items()} for targets in recorded_targets] == columns
     for name, target in (pair for targets in recorded_targets for pair in targets.items()):
         assert target.num_threads == (1 if name == "1 thread" else 2)
-        assert target.preset == ("ray" if suite == "presets" else "gymnasium")
+        preset = (target.factory.keywords if target.factory else target.options).get("preset")
+        assert preset == ("ray" if suite == "presets" else None)
         assert target.options.get("copy", True) != name.endswith("envs")
 
 
@@ -267,8 +269,8 @@ def test_options_suite_compares_each_row_with_the_defaults(run_bench, monkeypatc
         batches.append((game, options))
         return make(game, num_envs, num_threads=num_threads, engine=engine, **options)
 
-    monkeypatch.setattr("vecatari.benchmark.suites.options.make", record_batch)
-    monkeypatch.setattr("vecatari.benchmark.suites.options.STANDARD_57", ("pong", "breakout", "boxing"))
+    monkeypatch.setattr("bench.suites.options.make", record_batch)
+    monkeypatch.setattr("bench.suites.options.STANDARD_57", ("pong", "breakout", "boxing"))
     game_table, mixed_table = run_bench("--suite", "options", "--envs", 2, "--presets", "ray").values()
     assert {row["ratios"]["options"]["rival"] for row in game_table["rows"].values()} == {"default"}
     assert mixed_table["rows"]["2 games in 2 envs"]["ratios"]["mixed"]["rival"] == "separate"
@@ -277,7 +279,7 @@ def test_options_suite_compares_each_row_with_the_defaults(run_bench, monkeypatc
 
 
 def test_resets_suite_reports_the_cost_in_steps_and_the_seeded_time(run_bench, monkeypatch):
-    monkeypatch.setattr("vecatari.benchmark.suites.resets._WARM_RESET_COUNT", 2)
+    monkeypatch.setattr("bench.suites.resets._WARM_RESET_COUNT", 2)
     cost_table, seeded_table = run_bench("--suite", "resets", "--envs", 2, 4).values()
     for table, unit in [(cost_table, "steps per reset"), (seeded_table, "ms")]:
         row = table["rows"]["breakout"]
@@ -285,8 +287,8 @@ def test_resets_suite_reports_the_cost_in_steps_and_the_seeded_time(run_bench, m
 
 
 def test_contention_suite_compares_thread_counts_with_one_thread(run_bench, monkeypatch):
-    monkeypatch.setattr("vecatari.benchmark.suites.contention._PROCESSES_PER_CPU", 1)
-    monkeypatch.setattr("vecatari.benchmark.suites.contention._PAUSED_STEP_COUNT", 2)
+    monkeypatch.setattr("bench.suites.contention._PROCESSES_PER_CPU", 1)
+    monkeypatch.setattr("bench.suites.contention._PAUSED_STEP_COUNT", 2)
     expected_subjects = {"CPU time with 10 ms pauses": ["2 threads", "32 threads"], "2 processes": ["2 threads"]}
     if importlib.util.find_spec("torch"):
         expected_subjects["beside a torch forward pass"] = ["2 threads"]
@@ -303,7 +305,7 @@ def test_contention_suite_compares_thread_counts_with_one_thread(run_bench, monk
 def test_rollout_suite_phases_add_up_to_the_rate(run_bench, torch):
     tables = run_bench("--suite", "rollout", "--envs", 2, "--threads", 1, "--peers", "ale-py")
     rates = tables.pop("rollout: 2 envs, 1 thread")["rows"]["breakout"]["samples"]
-    assert [title.split()[1] for title in tables] == ["env", "policy", "transfer"]
+    assert [title.split()[1] for title in tables] == ["policy", "step"]
     assert list(rates) == ["vecatari", "ale-py"]
     for name, samples in rates.items():
         microseconds = np.array([table["rows"]["breakout"]["samples"][name] for table in tables.values()])
@@ -342,22 +344,21 @@ def test_the_scaling_suite_covers_every_thread_count_beside_the_peers(run_bench,
         thread_counts.append({name: target.num_threads for name, target in targets.items()})
         return Comparison(dict.fromkeys(targets, (1,)), subjects)
 
-    monkeypatch.setattr("vecatari.benchmark.suites.scaling.run_comparison", record_thread_counts)
+    monkeypatch.setattr("bench.suites.scaling.run_comparison", record_thread_counts)
     run_bench("--suite", "scaling", "--envs", 8, "--threads", 4, "--peers", "ale-py")
     assert thread_counts[:3] == [{"1 thread": 1, "n threads": count} for count in (2, 3, 4)]
     assert thread_counts[3:] == [{"vecatari": count, "ale-py": count} for count in (1, 2, 3, 4)]
 
 
-def test_the_overhead_suite_measures_the_serial_part_and_subset_calls(run_bench, monkeypatch):
-    monkeypatch.setattr("vecatari.benchmark.suites.overhead._SUBSET_BATCH_SIZES", (2, 4))
-    serial_table, subset_table = run_bench("--suite", "overhead", "--envs", 2).values()
-    assert serial_table["rows"]["breakout"]["medians"]["vecatari"] > 0
+def test_the_overhead_suite_compares_subset_calls_with_a_small_batch(run_bench, monkeypatch):
+    monkeypatch.setattr("bench.suites.overhead._SUBSET_BATCH_SIZES", (2, 4))
+    [subset_table] = run_bench("--suite", "overhead").values()
     assert [list(row["ratios"]) for row in subset_table["rows"].values()] == [["4 envs"]] * 2
 
 
 def test_the_xla_suite_compares_a_scan_with_step_and_with_ale_py(run_bench, monkeypatch):
     pytest.importorskip("chex")
-    monkeypatch.setattr("vecatari.benchmark.suites.xla._SCAN_LENGTH", 2)
+    monkeypatch.setattr("bench.suites.xla._SCAN_LENGTH", 2)
     tables = run_bench("--suite", "xla", "--envs", 2, "--peers", "ale-py").values()
     assert [table["rows"]["breakout"]["ratios"]["vecatari"]["rival"] for table in tables] == ["step", "ale-py"]
 
@@ -368,14 +369,21 @@ def test_the_dropin_suite_compares_each_adapter_with_its_library_and_with_make(r
     assert baselines == ["vecatari.make", "ale-py", "vecatari.make"]
 
 
-def test_the_pool_model_steals_work_and_starts_resets_first():
-    costs, no_resets = np.array([1.0, 1, 1, 9, 1, 1, 1, 1]), np.zeros(8, bool)
-    assert model_step_time(costs, no_resets, 1, 2) == 18
-    assert model_step_time(costs, no_resets, 2, 0) == 12
-    assert model_step_time(costs, costs > 1, 2, 0) == 9
+@pytest.mark.parametrize(
+    ("command", "expected_message"),
+    [
+        ("--suite playthroughs", "needs --playthroughs"),
+        ("--suite playthroughs --playthroughs nowhere", "there is no GAME.npz"),
+        ("--suite scaling --envs 8 --threads 1", "nothing to compare"),
+    ],
+)
+def test_invalid_suite_settings_are_reported(command, expected_message, capsys):
+    assert main(command.split()) == 1
+    assert expected_message in capsys.readouterr().err
 
 
-def test_the_model_suite_labels_its_rates_as_modelled(run_bench):
-    [table] = run_bench("--suite", "model", "--envs", 4, "--warm-steps", 0).values()
-    row = table["rows"]["breakout"]
-    assert row["unit"] == "modelled steps/s" and list(row["ratios"]) == ["16 threads", "64 threads"]
+@pytest.mark.parametrize(("suite", "extra"), [("xla", "jax"), ("rollout", "torch")])
+def test_a_suite_without_its_library_names_the_extra(suite, extra, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, extra, None)
+    assert main(["--suite", suite]) == 1
+    assert f"pip install 'vecatari[{extra}]'" in capsys.readouterr().err

@@ -13,8 +13,8 @@ import pytest
 from PIL import Image, ImageSequence
 
 import vecatari
+from bench import ale_instance
 from tests.support.ctrl_c import POPEN_OPTIONS, send_ctrl_c
-from vecatari.benchmark import ale_instance
 from vecatari.cli import play, record
 from vecatari.cli.main import main
 from vecatari.games import GAMES
@@ -85,9 +85,7 @@ def test_games_prints_a_table(capsys):
         ("bench --chart a.txt", 1, "must end in .png"),
         ("bench --resume", 1, "needs --json"),
         ("bench --json .", 1, "is a directory"),
-        ("bench --suite playthroughs", 1, "needs --playthroughs"),
-        ("bench --suite playthroughs --playthroughs nowhere", 1, "there is no GAME.npz"),
-        ("bench --suite scaling --envs 8 --threads 1", 1, "nothing to compare"),
+        ("bench --suite presets --presets ray", 2, "from a source checkout: python bench/run.py --suite presets"),
     ],
 )
 def test_invalid_arguments_print_one_error_line_and_write_no_files(line, exit_status, expected_message, capsys):
@@ -104,13 +102,6 @@ def test_import_error_names_the_missing_extra(monkeypatch, capsys):
     for line, extra in (("record pong --envs 1 -o a.gif", "record"), ("play pong", "watch")):
         assert run_cli(*line.split()) == 1
         assert f"{line.split()[0]} needs the extra '{extra}'" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(("suite", "extra"), [("xla", "jax"), ("rollout", "torch")])
-def test_a_suite_without_its_library_names_the_extra(suite, extra, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, extra, None)
-    assert run_cli("bench", "--suite", suite) == 1
-    assert f"pip install 'vecatari[{extra}]'" in capsys.readouterr().err
 
 
 def test_closed_stdout_exits_141_without_an_error_message():

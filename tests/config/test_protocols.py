@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import vecatari
+from bench.protocols import PROTOCOL_ENVS
 from tests.support.reference_stacks import make_vector_env
 from tests.support.trajectories import (
     assert_same_calls,
@@ -15,7 +16,6 @@ from tests.support.trajectories import (
     make_random_actions,
     play_trajectory,
 )
-from vecatari.benchmark.protocols import PROTOCOL_ENVS
 
 INFO_KEYS = ("lives",)
 

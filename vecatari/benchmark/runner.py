@@ -12,52 +12,9 @@ from tqdm import tqdm
 from vecatari.backends.cpu.resource_limits import get_cpu_count
 from vecatari.benchmark import formatting
 from vecatari.benchmark.results import BenchmarkResults
-from vecatari.benchmark.suite import Case, Settings
-from vecatari.benchmark.suites import (
-    adapters,
-    cold,
-    contention,
-    dropin,
-    memory,
-    model,
-    options,
-    overhead,
-    playthroughs,
-    preprocessing,
-    presets,
-    resets,
-    rollout,
-    scaling,
-    single,
-    snapshots,
-    speed,
-    startup,
-    xla,
-)
+from vecatari.benchmark.suite import Case, Settings, Suites
 from vecatari.benchmark.throughput import close_workers
 from vecatari.benchmark.timing import Schedule
-
-SUITES = {
-    "speed": speed,
-    "startup": startup,
-    "memory": memory,
-    "cold": cold,
-    "presets": presets,
-    "options": options,
-    "preprocessing": preprocessing,
-    "snapshots": snapshots,
-    "resets": resets,
-    "scaling": scaling,
-    "model": model,
-    "overhead": overhead,
-    "contention": contention,
-    "playthroughs": playthroughs,
-    "adapters": adapters,
-    "dropin": dropin,
-    "xla": xla,
-    "rollout": rollout,
-    "single": single,
-}
 
 _RECORDED_SETTINGS = ("threads", "engines", "peers", "warm_steps", "schedule")
 """The settings that affect a row's samples. The others only select the rows."""
@@ -65,26 +22,27 @@ _RECORDED_SETTINGS = ("threads", "engines", "peers", "warm_steps", "schedule")
 SaveResults = Callable[[BenchmarkResults], None]
 
 
-def resolve_settings(suite_name: str, overrides: Mapping[str, Any]) -> Settings:
-    """Returns the suite's defaults, with each field of `Settings` and `Schedule` that is not None in `overrides`."""
+def resolve_settings(defaults: Settings, overrides: Mapping[str, Any]) -> Settings:
+    """Returns `defaults`, with each field of `Settings` and `Schedule` that is not None in `overrides`."""
 
-    def apply_overrides(defaults: Any) -> Any:
-        names = [field.name for field in dataclasses.fields(defaults) if overrides.get(field.name) is not None]
-        return dataclasses.replace(defaults, **{name: overrides[name] for name in names})
+    def apply_overrides(instance: Any) -> Any:
+        names = [field.name for field in dataclasses.fields(instance) if overrides.get(field.name) is not None]
+        return dataclasses.replace(instance, **{name: overrides[name] for name in names})
 
-    settings: Settings = apply_overrides(SUITES[suite_name].DEFAULTS)
+    settings: Settings = apply_overrides(defaults)
     schedule: Schedule = apply_overrides(settings.schedule)
     return dataclasses.replace(settings, schedule=schedule, threads=settings.threads or get_cpu_count())
 
 
 class BenchmarkRunner:
-    """Holds the cases of the suites in `suite_settings`, and the results measured so far."""
+    """Holds the cases of `suites` under the settings in `overrides`, and the results measured so far."""
 
-    def __init__(self, suite_settings: Mapping[str, Settings]) -> None:
+    def __init__(self, suites: Suites, overrides: Mapping[str, Any]) -> None:
+        suite_settings = {name: resolve_settings(suite.DEFAULTS, overrides) for name, suite in suites.items()}
         self._cases = [
             case._replace(group=f"{name}: {case.group}")
             for name, settings in suite_settings.items()
-            for case in SUITES[name].create_cases(settings)
+            for case in suites[name].create_cases(settings)
         ]
         if not self._cases:
             raise ValueError(f"these settings leave nothing to compare in --suite {' '.join(suite_settings)}")

@@ -1,20 +1,18 @@
 """The interface between the runner and a suite.
 
-A suite is a module of `vecatari.benchmark.suites` that is listed in `vecatari.benchmark.runner.SUITES`. The first line
-of its docstring is its help text. It defines `DEFAULTS`, the `Settings` that the command line overrides, and
-`create_cases(settings) -> Cases`. The runner measures the cases in order, and produces the progress bar, the table and
-the JSON.
+A suite is a module. The first line of its docstring is its help text. It defines `DEFAULTS`, the `Settings` that the
+command line overrides, and `create_cases(settings) -> Cases`. The runner measures the cases in order, and produces the
+progress bar, the table and the JSON.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from vecatari.benchmark.standalone.targets import BenchmarkTarget, find_installed_peers
 from vecatari.benchmark.timing import Comparison, Schedule
-from vecatari.config.presets import PRESETS
 
 
 @dataclass(frozen=True)
@@ -26,8 +24,6 @@ class Settings:
     threads: int = 0  # The runner replaces 0 with the number of usable cores.
     engines: Sequence[str] = ("auto",)
     peers: Sequence[str] = field(default_factory=find_installed_peers)
-    presets: Sequence[str] = tuple(PRESETS)
-    playthroughs: Path | None = None
     warm_steps: int = 0  # The number of steps that every target takes before the schedule's timed warm-up.
     schedule: Schedule = Schedule()  # noqa: RUF009
 
@@ -63,6 +59,7 @@ class Case(NamedTuple):
 
 
 Cases = Iterable[Case]
+Suites = Mapping[str, ModuleType]
 
 
 def format_count(count: int, noun: str) -> str:

@@ -6,13 +6,12 @@ import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
 
-from vecatari.adapters import offline
 from vecatari.benchmark import standalone
 
 _Result = TypeVar("_Result")
@@ -28,20 +27,15 @@ class Worker:
     Args:
         name: Identifies the worker in error messages.
         environment: Environment variables to set in addition to the inherited ones.
-        isolate_network: Whether to run it in a loopback-only network namespace, which Ray requires.
+        launcher: A command that runs the worker's command, which is appended to it.
     """
 
-    def __init__(self, name: str, *, environment: Mapping[str, str] = {}, isolate_network: bool = False) -> None:
-        command = [sys.executable, "-m", "standalone.server"]
-        if isolate_network:
-            if reason := offline.get_unavailable_reason():
-                raise RuntimeError(f"{name} must run without network access: {reason}")
-            command = offline.build_command(command)
-        python_path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parent)]))
+    def __init__(self, name: str, *, environment: Mapping[str, str] = {}, launcher: Sequence[str] = ()) -> None:
+        python_path = os.pathsep.join([*sys.path, str(Path(__file__).parent)])
         self._name = name
         self._stderr_file = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self._process: Any = psutil.Popen(
-            command,
+            [*launcher, sys.executable, "-m", "standalone.server"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._stderr_file,

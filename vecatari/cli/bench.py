@@ -7,27 +7,29 @@ from functools import partial
 from pathlib import Path
 
 from vecatari.benchmark.results import BenchmarkResults
-from vecatari.benchmark.runner import SUITES, BenchmarkRunner, resolve_settings
+from vecatari.benchmark.runner import BenchmarkRunner
 from vecatari.benchmark.standalone.targets import PEER_MODULES, find_installed_peers
+from vecatari.benchmark.suite import Suites
+from vecatari.benchmark.suites import memory, speed, startup
 from vecatari.cli.arguments import GAMES_HELP, create_number_parser, parse_path, resolve_game_names
 from vecatari.cli.files import check_destination
 from vecatari.config.options import ENGINE_CHOICES, MAX_ENVS, MAX_THREADS
-from vecatari.config.presets import PRESETS
 from vecatari.jit.atomic_write import write_atomically
 
-_DEFAULT_SUITES = ("speed", "startup", "memory")
+SUITES = {"speed": speed, "startup": startup, "memory": memory}
+
 _CHART_FORMATS = (".png", ".svg", ".pdf")
 _INSTALL_COMMAND = "pip install 'vecatari[bench]'"
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, suites: Suites = SUITES) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    summaries = {name: (module.__doc__ or "").partition("\n")[0] for name, module in SUITES.items()}
+    summaries = {name: (module.__doc__ or "").partition("\n")[0] for name, module in suites.items()}
     parser.epilog = "suites:\n" + "\n".join(f"  {name:15}{summary}" for name, summary in summaries.items())
     add_list_argument = partial(parser.add_argument, nargs="+")
     parser.add_argument("games", nargs="*", metavar="GAME", help=f"{GAMES_HELP} (default: Breakout)")
     add_list_argument(
-        "--suite", choices=SUITES, default=_DEFAULT_SUITES, metavar="NAME", help=f"default: {' '.join(_DEFAULT_SUITES)}"
+        "--suite", type=partial(_parse_suite, suites), default=list(SUITES), help=f"default: {' '.join(SUITES)}"
     )
     add_list_argument(
         "--envs", type=create_number_parser(int, 1, MAX_ENVS), metavar="N", help="batch sizes (default for speed: 64)"
@@ -37,12 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_list_argument("--engines", choices=ENGINE_CHOICES, help="one benchmark target for each (default: auto)")
     parser.add_argument("--peers", nargs="*", choices=PEER_MODULES, help="default: all installed peers")
-    add_list_argument(
-        "--presets", choices=PRESETS, metavar="NAME", help="for the suites presets and options (default: all)"
-    )
-    parser.add_argument(
-        "--playthroughs", type=parse_path, metavar="DIRECTORY", help="GAME.npz files for the playthroughs suite"
-    )
 
     timing_group = parser.add_argument_group("timing, for each row (the defaults shown are the speed suite's)")
     timing_group.add_argument(
@@ -65,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output_group.add_argument("--force", action="store_true", help="overwrite existing files")
 
 
-def run_command(arguments: argparse.Namespace) -> int:
+def run_command(arguments: argparse.Namespace, suites: Suites = SUITES) -> int:
     overrides = {
         name: list(dict.fromkeys(value)) if isinstance(value, list) else value
         for name, value in vars(arguments).items()
@@ -78,7 +74,7 @@ def run_command(arguments: argparse.Namespace) -> int:
             f"{unavailable_peers[0]} needs the module {PEER_MODULES[unavailable_peers[0]]}: {_INSTALL_COMMAND}"
         )
 
-    runner = BenchmarkRunner({suite: resolve_settings(suite, overrides) for suite in arguments.suite})
+    runner = BenchmarkRunner({name: suites[name] for name in arguments.suite}, overrides)
     if arguments.resume and arguments.json.exists():
         runner.results.load_rows(arguments.json)
     if missing_peers and arguments.peers is None:
@@ -90,6 +86,15 @@ def run_command(arguments: argparse.Namespace) -> int:
         with write_atomically(arguments.chart) as temporary_path:
             save_chart(runner.results, temporary_path)
     return 1 if runner.failure_count else 0
+
+
+def _parse_suite(suites: Suites, name: str) -> str:
+    if name in suites:
+        return name
+    message = f"expected one of {', '.join(suites)}, got {name!r}"
+    if suites is SUITES:
+        message += f"; the other suites run from a source checkout: python bench/run.py --suite {name}"
+    raise argparse.ArgumentTypeError(message)
 
 
 def _check_outputs(arguments: argparse.Namespace) -> None:

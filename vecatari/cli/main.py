@@ -14,17 +14,22 @@ _COMMAND_MODULES = (games, play, record, bench, verify, compile)
 _SIGINT_STATUS, _SIGPIPE_STATUS = 130, 141  # 128 plus the signal number, as a shell reports them.
 
 
-class _SingleLineErrorParser(argparse.ArgumentParser):
+class SingleLineErrorParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {_join_lines(message)} (see {self.prog} --help)\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command in `argv`, which defaults to `sys.argv[1:]`, and returns its exit status."""
+    return run_parser(_create_parser(), argv)
+
+
+def run_parser(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
+    """Parses `argv`, calls the `handler` that `parser` sets with the arguments, and returns the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A path may not be encodable in a pipe's legacy code page.
     try:
-        arguments = _create_parser().parse_args(argv)
+        arguments = parser.parse_args(argv)
         exit_status = arguments.handler(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -39,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _create_parser() -> argparse.ArgumentParser:
-    parser = _SingleLineErrorParser(prog="vecatari", description="Atari 2600 games in lockstep.")
+    parser = SingleLineErrorParser(prog="vecatari", description="Atari 2600 games in lockstep.")
     parser.add_argument("--version", action="version", version=f"vecatari {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in _COMMAND_MODULES:

@@ -33,9 +33,9 @@ class BenchmarkTarget:
     game: str
     num_envs: int
     num_threads: int
-    preset: str = "gymnasium"  # With any other preset, the Gymnasium peers run that preset's reference stack.
     options: dict[str, Any] = field(default_factory=dict)  # Passed only to `vecatari.make`.
     seed: int | None = None  # A seed makes ALE load its ROM a second time.
+    factory: Callable[["BenchmarkTarget"], Any] | None = None  # Replaces the function that creates the library's envs.
 
     @property
     def title(self) -> str:
@@ -48,7 +48,7 @@ def find_installed_peers() -> tuple[str, ...]:
 
 def create_envs(target: BenchmarkTarget) -> Any:
     """Returns a vector env that has been reset, and that has `step`, `close` and `single_action_space`."""
-    return _ENV_FACTORIES[target.library](target)
+    return (target.factory or _ENV_FACTORIES[target.library])(target)
 
 
 def create_gymnasium_env(title: str) -> Any:
@@ -67,8 +67,8 @@ def _reset_envs(envs: Any, target: BenchmarkTarget) -> Any:
 def _create_vecatari_envs(target: BenchmarkTarget) -> Any:
     import vecatari
 
-    options = {"preset": target.preset, "num_threads": target.num_threads, **target.options}
-    return _reset_envs(vecatari.make(target.game, target.num_envs, **options), target)
+    envs = vecatari.make(target.game, target.num_envs, num_threads=target.num_threads, **target.options)
+    return _reset_envs(envs, target)
 
 
 def _create_envpool_envs(target: BenchmarkTarget) -> Any:
@@ -99,20 +99,19 @@ def _create_ale_py_envs(target: BenchmarkTarget) -> Any:
     return _reset_envs(AtariVectorEnv(target.game, target.num_envs, num_threads=target.num_threads, **options), target)
 
 
-def _create_gymnasium_envs(target: BenchmarkTarget, *, parallel: bool) -> Any:
+def limit_cores(core_count: int) -> None:
+    """Restricts this worker and its children to `core_count` cores, for libraries that run a process for each env."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(os.getppid()))[:core_count])
+
+
+def create_gymnasium_envs(target: BenchmarkTarget, create_env: Callable[[str], Any] = create_gymnasium_env) -> Any:
+    """Returns the vector env that `target.library` names, over envs from `create_env(target.title)`."""
     from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-    if parallel and hasattr(os, "sched_setaffinity"):
-        # AsyncVectorEnv runs a process for each env and has no thread count, so it is limited to `num_threads` cores.
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(os.getppid()))[: target.num_threads])
-    create_env: Callable[[str], Any] = create_gymnasium_env
-    if target.preset != "gymnasium":
-        from vecatari.benchmark import references
-
-        if target.preset == "sb3":
-            return references.create_sb3_envs(target.title, target.num_envs, target.seed, parallel=parallel)
-        create_env = references.ENV_FACTORIES[target.preset]
-    vector_env_class = AsyncVectorEnv if parallel else SyncVectorEnv
+    if is_parallel := target.library == "gymnasium-async":
+        limit_cores(target.num_threads)
+    vector_env_class = AsyncVectorEnv if is_parallel else SyncVectorEnv
     return _reset_envs(vector_env_class([partial(create_env, target.title)] * target.num_envs), target)
 
 
@@ -120,6 +119,6 @@ _ENV_FACTORIES: dict[str, Callable[[BenchmarkTarget], Any]] = {
     "vecatari": _create_vecatari_envs,
     "envpool": _create_envpool_envs,
     "ale-py": _create_ale_py_envs,
-    "gymnasium-sync": partial(_create_gymnasium_envs, parallel=False),
-    "gymnasium-async": partial(_create_gymnasium_envs, parallel=True),
+    "gymnasium-sync": create_gymnasium_envs,
+    "gymnasium-async": create_gymnasium_envs,
 }

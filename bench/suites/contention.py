@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import vecatari
-from vecatari.benchmark.policy_play import create_dqn_network
+from bench.policy_play import create_dqn_network
 from vecatari.benchmark.random_play import create_step_job, start_session, time_session
 from vecatari.benchmark.standalone.targets import BenchmarkTarget
 from vecatari.benchmark.suite import Case, Cases, Settings, format_count

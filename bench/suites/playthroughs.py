@@ -16,13 +16,14 @@ from typing import Any
 
 import numpy as np
 
-from vecatari.benchmark.ale_instance import FRAMESKIP
-from vecatari.benchmark.suite import Case, Cases, Settings, format_count
+from bench.ale_instance import FRAMESKIP
+from bench.settings import ExtendedSettings
+from vecatari.benchmark.suite import Case, Cases, format_count
 from vecatari.benchmark.timing import Comparison, Schedule, collect_samples
 from vecatari.env.vector_env import AtariVectorEnv, make
 from vecatari.games import find_game
 
-DEFAULTS = Settings(games=(), envs=(32,), schedule=Schedule(rounds=20))
+DEFAULTS = ExtendedSettings(games=(), envs=(32,), schedule=Schedule(rounds=20))
 _ARRAY_NAMES = ("actions", "rewards", "ram", "ram_frame")
 _RECORDING_OPTIONS: dict[str, Any] = {"frameskip": 1, "repeat_action_probability": 0, "noop_max": 0}
 
@@ -36,7 +37,7 @@ class _Recording:
     ram_frame: np.ndarray  # The number of actions before each snapshot.
 
 
-def create_cases(settings: Settings) -> Cases:
+def create_cases(settings: ExtendedSettings) -> Cases:
     if settings.playthroughs is None:
         raise ValueError("the playthroughs suite needs --playthroughs DIRECTORY")
     paths = {find_game(path.stem).name: path for path in sorted(settings.playthroughs.glob("*.npz"))}
@@ -59,7 +60,7 @@ def _load_recording(game: str, path: Path) -> _Recording:
         raise ValueError(f"{path} is not a recording with the arrays {', '.join(_ARRAY_NAMES)}") from error
 
 
-def _measure_case(recording: _Recording, num_envs: int, engine: str, settings: Settings) -> Comparison:
+def _measure_case(recording: _Recording, num_envs: int, engine: str, settings: ExtendedSettings) -> Comparison:
     def open_envs() -> Any:
         envs = make(recording.game, num_envs, engine=engine, num_threads=settings.threads, **_RECORDING_OPTIONS)
         envs.reset(seed=[0] * num_envs)

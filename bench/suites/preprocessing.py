@@ -11,8 +11,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from vecatari.benchmark import ale_instance
-from vecatari.benchmark.ale_instance import FRAMESKIP
+from bench import ale_instance
+from bench.ale_instance import FRAMESKIP
 from vecatari.benchmark.suite import Case, Cases, Settings
 from vecatari.benchmark.timing import Comparison, Schedule, TimedRun, compare_timed_runs
 from vecatari.config.options import FrameOptions

@@ -11,9 +11,24 @@ import numpy as np
 from gymnasium import wrappers
 from gymnasium.spaces import Box
 
-from vecatari.benchmark.protocols import PROTOCOL_ENVS
+from bench.protocols import PROTOCOL_ENVS
+from vecatari.benchmark.standalone.targets import (
+    BenchmarkTarget,
+    create_gymnasium_env,
+    create_gymnasium_envs,
+    limit_cores,
+)
 
 gymnasium.register_envs(ale_py)
+
+
+def create_reference_envs(target: BenchmarkTarget, preset: str) -> Any:
+    """Returns the reference stack of `preset`, reset. With "gymnasium-async", each env has a separate process."""
+    if preset != "sb3":
+        return create_gymnasium_envs(target, ENV_FACTORIES[preset])
+    if parallel := target.library == "gymnasium-async":
+        limit_cores(target.num_threads)
+    return create_sb3_envs(target.title, target.num_envs, target.seed, parallel=parallel)
 
 
 def create_sb3_envs(title: str, num_envs: int, seed: int | None, *, parallel: bool) -> Any:
@@ -89,6 +104,7 @@ def _scale_to_unit_range(frame: np.ndarray) -> np.ndarray:
 
 ENV_FACTORIES: dict[str, Callable[[str], Any]] = {
     **PROTOCOL_ENVS,
+    "gymnasium": create_gymnasium_env,
     "raw": _create_raw_env,
     "cleanrl": _create_cleanrl_env,
     "skimage": _create_skimage_env,

@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib.util
-import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import vecatari
 from vecatari.adapters import offline
 from vecatari.benchmark.random_play import create_step_job
-from vecatari.benchmark.standalone.targets import create_gymnasium_env
+from vecatari.benchmark.standalone.targets import create_gymnasium_env, limit_cores
 from vecatari.benchmark.suite import Case, Cases, Settings, format_count
 from vecatari.benchmark.timing import Comparison, Job, Schedule, compare_jobs
 from vecatari.benchmark.workers import call_in_new_worker
@@ -37,14 +36,16 @@ def create_cases(settings: Settings) -> Cases:
 
 def _measure_in_worker(library: str, game: str, num_envs: int, settings: Settings) -> Comparison:
     """Measures a case in a new process, so that one library's imports and threads do not slow down the next."""
-    starts_ray = library in ("rllib", "shards")
-    return call_in_new_worker(library, _measure_case, library, game, num_envs, settings, isolate_network=starts_ray)
+    launcher = []
+    if library in ("rllib", "shards"):
+        if reason := offline.get_unavailable_reason():
+            raise RuntimeError(f"{library} must run without network access: {reason}")
+        launcher = offline.build_command([])
+    return call_in_new_worker(library, _measure_case, library, game, num_envs, settings, launcher=launcher)
 
 
 def _measure_case(library: str, game: str, num_envs: int, settings: Settings) -> Comparison:
-    if hasattr(os, "sched_setaffinity"):
-        # The standard stacks run a process for each env and have no thread count, so their cores are limited instead.
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: settings.threads])
+    limit_cores(settings.threads)
     create_jobs = _create_shard_jobs if library == "shards" else _LIBRARIES[library][1]
     subject_options = {
         name: {"engine": engine, "num_threads": settings.threads} for name, engine in settings.subject_engines.items()
@@ -57,8 +58,8 @@ def _measure_case(library: str, game: str, num_envs: int, settings: Settings) ->
 def _create_sb3_jobs(
     game: str, num_envs: int, subject_options: dict[str, Any], stack: contextlib.ExitStack
 ) -> NamedJobs:
+    from bench import references
     from vecatari.adapters.sb3 import make_vec_env
-    from vecatari.benchmark import references
 
     env_factories = {
         name: partial(make_vec_env, game, num_envs, 0, **options) for name, options in subject_options.items()

@@ -6,7 +6,8 @@ from typing import Any
 
 from vecatari.benchmark.standalone.targets import BenchmarkTarget, create_envs
 
-PHASES = ("env", "transfer", "policy")
+PHASES = ("step", "policy")
+"""A step includes the transfer of its actions from the device, and of its results to the device."""
 
 _sessions: list["_PolicyLoop"] = []
 """In a worker, the loop that `start_policy_session` created."""
@@ -43,11 +44,9 @@ class _PolicyLoop:
 
     def run_step(self) -> None:
         self._phase_start = time.perf_counter()
-        actions = self._actions.numpy(force=True)
-        self._end_phase("transfer")
-        observations = self._step(actions)[0]
+        observations = self._step(self._actions.numpy(force=True))[0]
         self._synchronize()
-        self._end_phase("transfer")
+        self._end_phase("step")
         logits = self._network(observations.to(self._dtype, memory_format=self._memory_format).div_(255)).float()
         self._actions.copy_(logits.softmax(1).multinomial(1)[:, 0])
         self._synchronize()
@@ -59,18 +58,12 @@ class _PolicyLoop:
         self._phase_start = end_time
 
     def _create_tensor_step(self, target: BenchmarkTarget) -> tuple[Any, Callable[[Any], Any]]:
-        """The tensor env does both phases in one call. Its transfer begins where it converts the host's results."""
         from vecatari.adapters.torch import make
-
-        def convert_step(*arguments: Any) -> Any:
-            self._end_phase("env")
-            return original_convert_step(*arguments)
 
         envs: Any = make(
             target.game, target.num_envs, device=self.device, num_threads=target.num_threads, **target.options
         )
         envs.reset(seed=target.seed)
-        original_convert_step, envs._convert_step = envs._convert_step, convert_step
         return envs, envs.step
 
     def _create_array_step(self, target: BenchmarkTarget) -> tuple[Any, Callable[[Any], Any]]:
@@ -78,7 +71,6 @@ class _PolicyLoop:
 
         def step_and_upload(actions: Any) -> Any:
             *arrays, _ = envs.step(actions)
-            self._end_phase("env")
             return [torch.from_numpy(array).to(self.device) for array in arrays]
 
         envs = create_envs(target)

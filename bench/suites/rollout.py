@@ -1,4 +1,4 @@
-"""A rollout with a PyTorch policy in the loop, split into env, transfer and policy, compared with the peers."""
+"""A rollout with a PyTorch policy in the loop, split into step and policy, compared with the peers."""
 
 import contextlib
 import functools
@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from vecatari.benchmark.policy_play import PHASES, start_policy_session, time_policy_session
+from bench.policy_play import PHASES, start_policy_session, time_policy_session
 from vecatari.benchmark.standalone.targets import BenchmarkTarget
 from vecatari.benchmark.suite import Case, Cases, Settings
 from vecatari.benchmark.timing import Comparison, Schedule, collect_samples
@@ -27,7 +27,7 @@ def create_cases(settings: Settings) -> Cases:
         raise ImportError("the rollout suite needs torch: pip install 'vecatari[torch]'")
     subjects, phase_cases = list(settings.subject_engines), []
     for group, game, num_envs in settings.iterate_batches():
-        # The four rows of a batch come from one measurement.
+        # The three rows of a batch come from one measurement.
         measure = functools.cache(partial(_measure_targets, settings.create_targets(game, num_envs), settings))
         yield Case(group, game, partial(_compare_rates, measure, subjects, num_envs))
         phase_cases += [

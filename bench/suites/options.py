@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from bench.settings import ExtendedSettings
 from vecatari.benchmark.random_play import create_step_job
-from vecatari.benchmark.suite import Case, Cases, Settings, format_count
+from vecatari.benchmark.suite import Case, Cases, format_count
 from vecatari.benchmark.timing import Comparison, Job, Schedule, compare_jobs
 from vecatari.env.vector_env import make
 from vecatari.games import STANDARD_57
 
-DEFAULTS = Settings(warm_steps=100, schedule=Schedule(seconds=0.5, warmup=0.05))
+DEFAULTS = ExtendedSettings(warm_steps=100, schedule=Schedule(seconds=0.5, warmup=0.05))
 
 _RGB = {"obs_type": "rgb"}
 _RGB_64 = _RGB | {"img_height": 64, "img_width": 64}
@@ -41,7 +42,7 @@ FRAME_OPTIONS: dict[str, dict[str, Any]] = {
 _STEPS_PER_TURN = 16  # A batch takes this many consecutive steps, so that the switches between batches are negligible.
 
 
-def create_cases(settings: Settings) -> Cases:
+def create_cases(settings: ExtendedSettings) -> Cases:
     for name, engine in settings.subject_engines.items():
         measure_options = partial(_measure_options, settings=settings, engine=engine)
         for group, game, num_envs in settings.iterate_batches():
@@ -57,14 +58,14 @@ def create_cases(settings: Settings) -> Cases:
 
 
 def _measure_options(
-    game: str, num_envs: int, options: Mapping[str, Any], settings: Settings, engine: str
+    game: str, num_envs: int, options: Mapping[str, Any], settings: ExtendedSettings, engine: str
 ) -> Comparison:
     with contextlib.ExitStack() as stack:
         create_job = partial(_create_job, stack, game, num_envs, settings, engine=engine)
         return compare_jobs({"default": create_job(), "options": create_job(**options)}, ["options"], settings.schedule)
 
 
-def _measure_mixed_games(games: Sequence[str], num_envs: int, settings: Settings, engine: str) -> Comparison:
+def _measure_mixed_games(games: Sequence[str], num_envs: int, settings: ExtendedSettings, engine: str) -> Comparison:
     """Compares one batch of all `games` with a batch of the same size for each game."""
     with contextlib.ExitStack() as stack:
         create_job = partial(_create_job, stack, engine=engine, full_action_space=True)
@@ -78,7 +79,7 @@ def _measure_mixed_games(games: Sequence[str], num_envs: int, settings: Settings
 
 
 def _create_job(
-    stack: contextlib.ExitStack, game: str | list[str], num_envs: int, settings: Settings, **options: Any
+    stack: contextlib.ExitStack, game: str | list[str], num_envs: int, settings: ExtendedSettings, **options: Any
 ) -> Job:
     """Returns a job that steps a new batch, after `settings.warm_steps` of each env. `stack` closes the batch."""
     envs: Any = stack.enter_context(make(game, num_envs, num_threads=settings.threads, **options))

@@ -5,7 +5,7 @@ import contextlib
 from functools import partial
 from typing import Any
 
-from vecatari.benchmark import ale_instance
+from bench import ale_instance
 from vecatari.benchmark.random_play import create_step_job
 from vecatari.benchmark.standalone.targets import create_envs
 from vecatari.benchmark.suite import Case, Cases, Settings
