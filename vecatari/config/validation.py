@@ -3,8 +3,8 @@
 The `name` parameter is the name under which error messages refer to the value.
 """
 
+import difflib
 import numbers
-import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -85,9 +85,7 @@ def _suggest_option(name: str, valid_names: Collection[str], advice: Mapping[str
     """
     candidates = {**advice, **{option: f"`{option}`" for option in valid_names}}
     by_spelling = {_normalize_name(candidate): text for candidate, text in candidates.items()}
-    spelling = _normalize_name(name)
-    typo_matches = (text for candidate, text in by_spelling.items() if _is_typo(spelling, candidate))
-    text = advice.get(name) or by_spelling.get(spelling) or next(typo_matches, None)
+    text = advice.get(name) or by_spelling.get(_find_closest_name(_normalize_name(name), by_spelling))
     if text is None:
         return f"the options are {', '.join(sorted(valid_names))}"
     return re.sub(r"^`(\w+)`$", r"did you mean '\1'?", text).replace("`", "")
@@ -97,13 +95,12 @@ def _normalize_name(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
-def _is_typo(actual: str, expected: str) -> bool:
-    """Returns True for one insertion, deletion, substitution or transposition after the first letter."""
-    prefix_length = len(os.path.commonprefix([actual, expected]))  # noqa: RUF071
-    left, right = actual[prefix_length:], expected[prefix_length:]
-    is_transposition = left[1::-1] + left[2:] == right
-    is_single_edit = left[1:] in (right, right[1:]) or left == right[1:]
-    return prefix_length > 0 and (is_transposition or (is_single_edit and len(expected) >= _MIN_TYPO_LENGTH))
+def _find_closest_name(spelling: str, candidates: Iterable[str]) -> str:
+    """Returns the candidate with the same initial that is within about one letter of `spelling`, or else ""."""
+    same_initial = [name for name in candidates if name[0] == spelling[:1]]
+    eligible_names = [name for name in same_initial if len(name) >= _MIN_TYPO_LENGTH or set(name) == set(spelling)]
+    cutoff = (len(spelling) - 1) / len(spelling) if spelling else 1
+    return "".join(difflib.get_close_matches(spelling, eligible_names, 1, cutoff))
 
 
 def validate_indices(name: str, value: Any, num_envs: int, *, distinct: bool = True) -> np.ndarray:
