@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import llvmlite.binding as llvm
@@ -108,12 +108,20 @@ def test_ctrl_c_stops_the_children_of_a_script_without_a_main_guard(log_director
     assert os.listdir(cache.get_cache_directory()) == []
 
 
-def test_concurrent_callers_divide_the_entries(log_directory):
-    def build_all(_):
-        return run_jobs([create_job(log_directory, name, required_build_count=3) for name in "abc"], process_limit=1)
+def build_three_entries(log_directory, required_build_count):
+    jobs = [create_job(log_directory, name, required_build_count=required_build_count) for name in "abc"]
+    return run_jobs(jobs, process_limit=1)
 
+
+def test_concurrent_processes_divide_the_entries(log_directory):
+    with ProcessPoolExecutor(3, multiprocessing.get_context("spawn")) as pool:
+        assert list(pool.map(build_three_entries, [log_directory] * 3, [3] * 3)) == [[b"a1", b"b1", b"c1"]] * 3
+    assert [name for name, _ in list_builds(log_directory)] == ["a", "b", "c"]
+
+
+def test_concurrent_threads_build_each_entry_once(log_directory):
     with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(build_all, range(8))) == [[b"a1", b"b1", b"c1"]] * 8
+        assert list(pool.map(build_three_entries, [log_directory] * 8, [0] * 8)) == [[b"a1", b"b1", b"c1"]] * 8
     assert [name for name, _ in list_builds(log_directory)] == ["a", "b", "c"]
 
 

@@ -1,7 +1,6 @@
 """The interface between a vector env and its envs, whether they run in this process or in others."""
 
 import abc
-import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -14,6 +13,7 @@ from vecatari.games.spec import GameSpec
 from vecatari.hardware.actions import ALL_ACTIONS, Action
 from vecatari.hardware.constants import RAM_SIZE, SCREEN_WIDTH
 from vecatari.hardware.palette import get_palette
+from vecatari.jit.once import lazy_attribute
 from vecatari.preprocessing.plan import Plan, SourceFormat
 from vecatari.snapshots.metadata import StateMetadata
 from vecatari.snapshots.state import State
@@ -58,19 +58,19 @@ class Batch(abc.ABC):
         self.started = np.zeros(self.size, bool)
         """Whether each env has been reset or restored, and not interrupted since."""
 
-    @functools.cached_property
+    @lazy_attribute
     def action_set(self) -> tuple[Action, ...]:
         """The actions that all envs share. Raises ValueError if they differ."""
         return self.batch_spec.action_set
 
-    @functools.cached_property
+    @lazy_attribute
     def action_table(self) -> np.ndarray:
         """For each env, a row that maps an action's index to ALE's number, or to -1 if the index is out of range."""
         action_sets = [ALL_ACTIONS] * self.size if self.batch_spec.options.continuous else self.action_sets
         rows = {actions: bytes(actions).ljust(len(Action), b"\xff") for actions in set(action_sets)}
         return np.frombuffer(b"".join(rows[actions] for actions in action_sets), np.int8).reshape(self.size, -1)
 
-    @functools.cached_property
+    @lazy_attribute
     def metadata(self) -> list[StateMetadata]:
         """The metadata of each env's states."""
         engine, options, plan = self.engine_type.name, self.batch_spec.options, self.plan

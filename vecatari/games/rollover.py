@@ -1,6 +1,5 @@
 """Corrects the reward of a frame on which a score counter wraps around."""
 
-import functools
 from typing import TypeAlias
 
 import numpy as np
@@ -8,13 +7,14 @@ import numpy as np
 from vecatari.games.bytecode import MAX_OPERATIONS, RULE_PROGRAM, RULE_SLOT_COUNT, compile_formula, evaluate_rules
 from vecatari.games.spec import Rollover
 from vecatari.jit import inline, kernel, struct
+from vecatari.jit.once import build_once
 from vecatari.jit.pointers import Address, Array, Struct, allocate_on_stack, as_struct, get_array_address
 
 ROLLOVER = struct(limit=np.int64, largest_gain=np.int64, counter=np.int64, cleared=np.int64)
 """A `Rollover`, with each formula as the address of its `RULE_PROGRAM` or 0. All zeros mean no rollover."""
 RolloverStruct: TypeAlias = Struct
 
-_compile_cached = functools.cache(compile_formula)  # This also keeps the programs alive.
+_compile_cached = build_once(compile_formula)
 
 
 def pack_rollover(rollover: Rollover | None) -> tuple[int, int, int, int]:

@@ -1,11 +1,12 @@
 """Locates the ROM files that ale-py installs."""
 
-import functools
 import hashlib
 from pathlib import Path
 
+from vecatari.jit.once import build_once
 
-@functools.cache
+
+@build_once
 def get_rom_path(name: str) -> Path:
     from ale_py import roms
 
@@ -15,7 +16,7 @@ def get_rom_path(name: str) -> Path:
     return path
 
 
-@functools.cache
+@build_once
 def get_rom_hash(name: str) -> str:
     """Returns the MD5 digest, in hexadecimal, of the ROM with the id `name`."""
     return hashlib.md5(get_rom_path(name).read_bytes(), usedforsecurity=False).hexdigest()

@@ -4,16 +4,17 @@
 the grayscale values are computed from them. tests/hardware/test_palette.py repeats the measurement.
 """
 
-import functools
 import importlib.resources
 import json
 
 import numpy as np
 
+from vecatari.jit.once import build_once
+
 _MEASURED_COLORS = json.loads(importlib.resources.files(__package__).joinpath("palette.json").read_text())
 
 
-@functools.cache
+@build_once
 def get_palette(pal: bool) -> np.ndarray:
     """Returns the PAL palette if `pal`, else the NTSC one: 256 uint8 rows of red, green, blue and gray."""
     colors = np.frombuffer(bytes.fromhex(" ".join(_MEASURED_COLORS["pal" if pal else "ntsc"])), np.uint8).reshape(

@@ -1,11 +1,11 @@
 """Describes how one object file is built, and holds that file once it is available."""
 
-import functools
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from vecatari.jit.cache import CacheEntry
+from vecatari.jit.once import lazy_attribute
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Artifact:
     entry: CacheEntry
     object_file: bytes
 
-    @functools.cached_property
+    @lazy_attribute
     def digest(self) -> bytes:
         return hashlib.sha256(self.object_file).digest()
 

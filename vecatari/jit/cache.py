@@ -93,7 +93,7 @@ class CacheEntry:
 
 
 class EntryLock:
-    """A file lock that tells other processes and threads that an entry is being built.
+    """A file lock that tells other processes that an entry is being built.
 
     It only avoids duplicate work, since entries are written atomically. It is released if its process terminates.
     """

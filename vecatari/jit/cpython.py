@@ -5,7 +5,6 @@ fraction of that, and can read NumPy arrays' addresses itself.
 """
 
 import ctypes
-import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from vecatari.jit.decorators import struct
 from vecatari.jit.library import Export
+from vecatari.jit.once import build_once
 from vecatari.jit.pointers import Struct
 
 NDARRAY = struct(
@@ -74,6 +74,6 @@ def create_builtin(export: Export, bound_array: np.ndarray) -> Callable[..., Any
     return _create_function(ctypes.addressof(_define_method(export)), bound_array, None)
 
 
-@functools.cache  # A definition must outlive its functions.
+@build_once  # A definition must outlive its functions.
 def _define_method(export: Export) -> _MethodDefinition:
     return _MethodDefinition(export.symbol.encode(), export.address, _METH_FASTCALL, None)

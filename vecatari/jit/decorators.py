@@ -4,7 +4,6 @@ numba would optimize and assemble every function again for each of its transitiv
 LLVM IR instead, and a `Library` optimizes and assembles the whole program once.
 """
 
-import functools
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -18,6 +17,7 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
+from vecatari.jit.once import build_once
 from vecatari.jit.target import BOUNDS_CHECKS
 
 intrinsic: Any = numba.extending.intrinsic
@@ -81,7 +81,7 @@ def struct(**fields: Any) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
-@functools.cache
+@build_once
 def lower_kernel(function: Callable[..., Any], argument_types: tuple[Any, ...], inlining: str | None) -> Any:
     """Compiles `function` for `argument_types`. The `library` of numba's result holds unoptimized IR."""
     flags: Any = compiler.Flags()

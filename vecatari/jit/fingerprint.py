@@ -26,6 +26,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core.extending import _Intrinsic
 
+from vecatari.jit.once import build_once
+
 VERSIONED_PACKAGES = (np, numba, llvmlite)
 
 _EXTERNAL_PACKAGES = sys.stdlib_module_names | {package.__name__ for package in VERSIONED_PACKAGES}
@@ -85,7 +87,7 @@ def _find_global_names(code: CodeType) -> list[str]:
     return names
 
 
-@functools.cache
+@build_once
 def _summarize_code(code: CodeType) -> _CodeSummary:
     bytecode, constants, names = code.co_code, list(code.co_consts), list(code.co_names)
     if dis.opmap["IMPORT_NAME"] in bytecode[::2]:

@@ -22,6 +22,7 @@ from vecatari.jit import target
 from vecatari.jit.build_job import Artifact, BuildJob
 from vecatari.jit.cache import CacheEntry
 from vecatari.jit.decorators import collect_modules, kernel, lower_kernel
+from vecatari.jit.once import build_once, lazy_attribute
 from vecatari.jit.scheduler import load_or_build
 
 WORD = ir.IntType(64)
@@ -39,7 +40,6 @@ class Library:
         self._name = name
         self._module_name = sys._getframe(1).f_globals["__name__"]
         self._exports: dict[str, Export] = {}
-        self._engine: Any = None
         _LIBRARIES[name] = self
 
     def export(self, *arguments: np.dtype | type[int], constant: int | None = None) -> Callable[[Any], "Export"]:
@@ -59,7 +59,8 @@ class Library:
         exports = [self._exports[symbol].get_definition() for symbol in sorted(self._exports)]
         return CacheEntry.from_sources(self._name, exports, Library.build, Export.emit_wrapper, kernel)
 
-    @functools.cached_property
+    @property
+    @build_once
     def build_job(self) -> BuildJob:
         locate = functools.partial(_locate_build_job, self._module_name, self._name)
         return BuildJob(self.compute_cache_entry(), global_compiler_lock(self.build), locate)
@@ -68,12 +69,7 @@ class Library:
         return load_or_build(self.build_job)
 
     def get_symbol_address(self, symbol: str) -> int:
-        # Outside the compiler lock, because the thread that holds the entry's file lock may need that lock.
-        object_file = self.get_artifact().object_file
-        with global_compiler_lock:
-            if self._engine is None:
-                self._engine = target.load_object_file(object_file)
-            return self._engine.get_function_address(symbol)
+        return target.load_object_file(self.get_artifact().object_file).get_function_address(symbol)
 
     def publish_symbols(self) -> None:
         """Registers the exports' symbols with LLVM, so that object files loaded later can link to them."""
@@ -94,7 +90,7 @@ class Library:
 
 def list_build_jobs() -> list[BuildJob]:
     """Returns the job of every library whose module has been imported."""
-    return [library.build_job for library in _LIBRARIES.values()]
+    return [library.build_job for library in _LIBRARIES.copy().values()]
 
 
 def _locate_build_job(module_name: str, library_name: str) -> BuildJob:
@@ -114,11 +110,11 @@ class Export:
         self._constants = constants
         self.symbol = "_".join(["vecatari", function.__name__, *(str(int(value)) for value in constants)])
 
-    @functools.cached_property
+    @lazy_attribute
     def address(self) -> int:
         return self._library.get_symbol_address(self.symbol)
 
-    @functools.cached_property
+    @lazy_attribute
     def call(self) -> Callable[..., int]:
         return get_c_function_type(len(self._arguments))(self.address)
 

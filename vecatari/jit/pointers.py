@@ -1,7 +1,6 @@
 """Allocates memory in Python, and lets kernels access it by address."""
 
 import ctypes
-import functools
 import math
 import weakref
 from typing import Any, TypeAlias
@@ -14,6 +13,7 @@ from numba.core import cgutils
 
 from vecatari.jit.decorators import intrinsic, struct
 from vecatari.jit.isa import ISA
+from vecatari.jit.once import build_once
 
 # The types of kernels' parameters. numba infers the real types, so these names only document them.
 Address: TypeAlias = int
@@ -82,7 +82,7 @@ def describe_buffer(array: np.ndarray) -> tuple[int, int]:
     return get_array_address(array), array.nbytes
 
 
-@functools.cache
+@build_once
 def get_field_offset(dtype: np.dtype, path: str) -> int:
     """Returns the byte offset in the struct `dtype` of a dotted `path`, such as "machine.cpu.pc"."""
     name, _, subpath = path.partition(".")

@@ -2,6 +2,7 @@
 
 A process builds an entry only while it holds that entry's file lock. It skips an entry that is locked and takes the
 next one, so processes that start together divide the work, and then read each other's results from the cache.
+The threads of one process take turns, since a build in this process needs `BUILD_LOCK` while it holds a file lock.
 """
 
 import contextlib
@@ -14,6 +15,7 @@ from collections.abc import Callable, Iterable
 from vecatari.jit import cache
 from vecatari.jit.build_job import Artifact, BuildJob
 from vecatari.jit.compiler_process import CompilerProcess
+from vecatari.jit.once import BUILD_LOCK
 from vecatari.jit.progress import ProgressCallback, report_progress
 
 _POLL_INTERVAL_SECONDS = 0.1
@@ -38,13 +40,17 @@ def run_jobs(jobs: Iterable[BuildJob], get_process_limit: Callable[[], int]) -> 
         get_process_limit: Returns the maximum number of child processes. It is called only on a cache miss.
     """
     all_jobs = dict.fromkeys(item for job in jobs for item in (*job.dependencies, job))
-    missing_jobs = [job for job in all_jobs if not job.load_cached()]
-    if not missing_jobs:
+    if all(job.load_cached() for job in all_jobs):
         return
-    process_limit = min(len(missing_jobs), get_process_limit())
+    with BUILD_LOCK:
+        if missing_jobs := [job for job in all_jobs if not job.load_cached()]:
+            _build_jobs(missing_jobs, min(len(missing_jobs), get_process_limit()))
+
+
+def _build_jobs(jobs: list[BuildJob], process_limit: int) -> None:
     with (
-        report_progress([job.entry.name for job in missing_jobs]) as update_progress,
-        contextlib.closing(_Scheduler(missing_jobs, process_limit if process_limit > 1 else 0)) as scheduler,
+        report_progress([job.entry.name for job in jobs]) as update_progress,
+        contextlib.closing(_Scheduler(jobs, process_limit if process_limit > 1 else 0)) as scheduler,
     ):
         scheduler.run(update_progress)
     cache.prune_unused_entries()

@@ -8,6 +8,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from numba.core import codegen, config
 
+from vecatari.jit.once import build_once
 from vecatari.windows import adapt_triple
 
 llvm.initialize_native_target()
@@ -67,8 +68,9 @@ def emit_object_file(module: Any, level: int = 2) -> bytes:
     return _create_target_machine(level).emit_object(module)
 
 
+@build_once
 def load_object_file(object_file: bytes) -> Any:
-    """Returns an LLVM execution engine that resolves the exports. Destroying it unloads the code."""
+    """Returns an LLVM execution engine that resolves the exports. The code is never unloaded."""
     empty_module = llvm.parse_assembly("")
     empty_module.triple = TRIPLE
     # llvmlite's memory manager keeps an object's sections within reach of each other's relative addresses.

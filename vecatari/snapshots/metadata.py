@@ -10,6 +10,7 @@ from vecatari.config.options import MAX_IMAGE_SIZE, FrameOptions
 from vecatari.engines.registry import ENGINES
 from vecatari.games import GAMES, get_title
 from vecatari.games.roms import get_rom_hash
+from vecatari.jit.once import lazy_attribute
 
 _FRAME_OPTION_NAMES = [field.name for field in dataclasses.fields(FrameOptions)]
 
@@ -34,7 +35,7 @@ class StateMetadata:
         frames = FrameOptions(**{name: getattr(options, name) for name in _FRAME_OPTION_NAMES})
         return cls(engine, ENGINES[engine].ale_version, game, get_rom_hash(game), frames, frame_size, frame_width)
 
-    @functools.cached_property
+    @lazy_attribute
     def json_bytes(self) -> bytes:
         """The canonical JSON encoding: equal metadata has equal bytes."""
         fields = dataclasses.asdict(self)
@@ -42,7 +43,7 @@ class StateMetadata:
             fields["frames"]["crop"] = [crop["rows"], crop["columns"]]
         return json.dumps(fields, separators=(",", ":")).encode()
 
-    @functools.cached_property
+    @lazy_attribute
     def without_frames(self) -> "StateMetadata":
         """The metadata of the same env's compact states."""
         return dataclasses.replace(self, frames=None, frame_size=0, frame_width=0)

@@ -1,6 +1,5 @@
 """A batch in this process: it owns the memory, the engine and the thread pool that runs the episode jobs."""
 
-import functools
 import secrets
 import time
 from collections.abc import Sequence
@@ -26,6 +25,7 @@ from vecatari.hardware.constants import RAM_SIZE
 from vecatari.hardware.palette import get_palette
 from vecatari.jit.cpython import create_builtin, describe_python_api
 from vecatari.jit.library import Export
+from vecatari.jit.once import lazy_attribute
 from vecatari.jit.pointers import allocate, describe_buffer, get_array_address
 from vecatari.preprocessing.pipeline import PipelineMemory, get_pipeline_bytes
 from vecatari.preprocessing.rgb import convert_to_rgb
@@ -215,7 +215,7 @@ class CpuBatch(Batch):
     def close(self) -> None:
         self._pool_owner.close()
 
-    @functools.cached_property
+    @lazy_attribute
     def _serializer(self) -> StateSerializer:
         return StateSerializer(self.engine, self.metadata, self.env_structs, select_sections(self.batch_spec.options))
 

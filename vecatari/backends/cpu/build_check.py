@@ -5,7 +5,6 @@ only through such a record, so rebuilding any one file repeats the check, and a 
 """
 
 import contextlib
-import functools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -26,6 +25,7 @@ from vecatari.games.spec import GameSpec
 from vecatari.jit import cache, target
 from vecatari.jit.build_job import Artifact
 from vecatari.jit.cache import CacheEntry
+from vecatari.jit.once import build_once
 from vecatari.jit.scheduler import load_or_build
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ def _find_failure(cases: Sequence[Case], create_batch: BatchFactory) -> tuple[Ca
     return None
 
 
-@functools.cache
+@build_once
 def _check_case(case: Case, artifact_digests: tuple[bytes, ...], create_batch: BatchFactory) -> str | None:
     """Returns a description of the mismatch, or None if the case passes."""
     engine_type, game, pipeline = case

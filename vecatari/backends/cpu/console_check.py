@@ -1,7 +1,6 @@
 """Creates the console of a single env, after comparing its kernels with ALE's known answers."""
 
 import contextlib
-import functools
 from collections.abc import Iterator
 
 from vecatari.backends.cpu import console_kernels, known_answers
@@ -16,6 +15,7 @@ from vecatari.engines.registry import is_verified
 from vecatari.games import GAMES
 from vecatari.jit import target
 from vecatari.jit.cache import CacheEntry
+from vecatari.jit.once import build_once
 
 
 def create_checked_console(
@@ -35,7 +35,7 @@ def create_checked_console(
     return Console(batch)
 
 
-@functools.cache
+@build_once
 def check_console_kernels(engine_type: type[Engine]) -> None:
     """Raises RuntimeError unless `console_kernels` reproduces the known answers. A pass is recorded in the cache."""
     answers = known_answers.ANSWERS[known_answers.get_case_name(REFERENCE_GAME, GAME_PIPELINE)]

@@ -1,7 +1,6 @@
 """Owns a batch's worker threads, and submits jobs to them."""
 
 import ctypes
-import functools
 import math
 import mmap
 import os
@@ -17,6 +16,7 @@ from vecatari.backends.cpu import work_queue
 from vecatari.backends.cpu.resource_limits import get_cpu_count
 from vecatari.jit.cpython import get_api_address
 from vecatari.jit.library import Export
+from vecatari.jit.once import build_once
 from vecatari.jit.pointers import allocate, describe_buffer, get_array_address, get_row_addresses
 
 # CPython's own locks work without the GIL on every platform, so kernels can sleep on them.
@@ -30,7 +30,7 @@ _MAX_SPIN_MICROSECONDS = 300
 """A wait that is longer than this costs much more CPU time than the wake-up that spinning would save."""
 
 
-@functools.cache
+@build_once
 def measure_ticks_per_microsecond() -> float:
     """Returns the rate of the kernels' clock. Preemption can only lower an estimate, so the highest is used."""
     get_ticks, estimates = work_queue.get_ticks.call, []

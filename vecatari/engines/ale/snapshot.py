@@ -5,7 +5,6 @@ lengths, bank indices and positions from these bytes without checking them.
 """
 
 import copy
-import functools
 import re
 import struct
 from collections.abc import Callable
@@ -21,6 +20,7 @@ from vecatari.hardware.cartridges import CARTRIDGE_LAYOUTS, Cartridge, is_valid_
 from vecatari.hardware.constants import RAM_SIZE, SCREEN_WIDTH
 from vecatari.hardware.tia_registers import CLOCKS_PER_LINE
 from vecatari.jit.dependencies import format_version_advice
+from vecatari.jit.once import build_once
 
 TRUE, FALSE = np.array([0xFAB1FAB2, 0xBAD1BAD2], np.uint32).view(np.int32).tolist()
 """The integers as which ALE serializes booleans."""
@@ -150,7 +150,7 @@ def _encode_string(text: bytes) -> bytes:
     return _INTEGER.pack(len(text)) + text
 
 
-@functools.cache
+@build_once
 def _has_indexed_rngs() -> bool:
     """Returns whether the installed ALE reads and writes its generators in the indexed form."""
     ale = symbols.create_interface()
@@ -158,7 +158,7 @@ def _has_indexed_rngs() -> bool:
     return AleSnapshot.from_instance(ale).was_indexed
 
 
-@functools.cache
+@build_once
 def get_initial_snapshot(game: GameSpec) -> AleSnapshot:
     """Returns the snapshot of `game` directly after `loadROM`. The result is cached, so callers must not edit it."""
     ale = symbols.create_interface()

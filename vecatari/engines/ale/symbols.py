@@ -4,12 +4,12 @@
 """
 
 import ctypes
-import functools
 import sys
 
 import ale_py
 
 from vecatari.games.roms import get_rom_path
+from vecatari.jit.once import build_once
 from vecatari.jit.pointers import Address
 
 INTEGER_GETTERS = ("lives", "getFrameNumber", "getEpisodeFrameNumber")
@@ -29,7 +29,7 @@ _GETTER_TYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _PIXEL_POINTER_OFFSET = 8  # An ALEScreen holds two ints and a std::vector, whose first member is its data pointer.
 
 
-@functools.cache
+@build_once
 def _find_exported_methods() -> dict[str, Address]:
     """Returns the address of each method in `_MANGLED_NAMES` that the extension module exports."""
     extension = ctypes.CDLL(sys.modules["ale_py._ale_py"].__file__)
@@ -52,7 +52,7 @@ def get_buffer_addresses(ale: ale_py.ALEInterface) -> tuple[Address, Address]:
     return ram_address, ctypes.c_int64.from_address(screen_address + _PIXEL_POINTER_OFFSET).value
 
 
-@functools.cache
+@build_once
 def find_method_addresses() -> dict[str, Address] | None:
     """Returns the address of each method by name, or None unless all are exported and agree with the Python API."""
     if sys.platform != "linux" or len(_find_exported_methods()) < len(_MANGLED_NAMES):

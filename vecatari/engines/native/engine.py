@@ -1,6 +1,5 @@
 """Implements the `Engine` interface with native consoles."""
 
-import functools
 import math
 import os
 from collections.abc import Sequence
@@ -16,10 +15,11 @@ from vecatari.engines.native.structs import CONSOLE
 from vecatari.games.spec import GameSpec
 from vecatari.hardware.framebuffer import SCREEN
 from vecatari.jit.build_job import BuildJob
+from vecatari.jit.once import build_once
 from vecatari.jit.pointers import allocate, get_array_address, get_row_addresses
 
 
-@functools.cache
+@build_once
 def get_reset_cache(game: GameSpec, translated: bool) -> np.ndarray:
     """Returns the reset cache of `game` in this process. The interpreter and the translation share no results."""
     return create_reset_cache(game, load_game(game, False).address)

@@ -21,6 +21,7 @@ from vecatari.hardware.framebuffer import SCREEN
 from vecatari.jit.build_job import BuildJob
 from vecatari.jit.cache import CacheEntry
 from vecatari.jit.fingerprint import compute_fingerprint
+from vecatari.jit.once import build_once
 from vecatari.jit.pointers import allocate, describe_buffer, get_array_address
 from vecatari.jit.scheduler import load_or_build
 
@@ -117,7 +118,7 @@ def _list_shared_jobs() -> tuple[BuildJob, ...]:
     return exports.LIBRARY.build_job, interpreter.get_build_job()
 
 
-@functools.cache
+@build_once
 def _get_translation_job(game: GameSpec) -> BuildJob:
     return BuildJob(
         compute_cache_entry(game.name, _create_rom(game, _read_image(game))),
@@ -131,7 +132,7 @@ def _locate_translation_job(game_name: str) -> BuildJob:
     return _get_translation_job(GAMES[game_name])
 
 
-@functools.cache  # The cache key, the translation and the loaded game must see the same bytes.
+@build_once  # The cache key, the translation and the loaded game must see the same bytes.
 def _read_image(game: GameSpec) -> bytes:
     return get_rom_path(game.name).read_bytes()
 
@@ -140,7 +141,7 @@ def compute_cache_entry(name: str, rom: Rom) -> CacheEntry:
     return CacheEntry.from_sources(name, _compute_translator_fingerprint(), rom.scheme, rom.image)
 
 
-@functools.cache
+@build_once
 def _compute_translator_fingerprint() -> bytes:
     """Returns the fingerprint of the code that determines a translation.
 
@@ -155,7 +156,7 @@ def _translate_rom(rom: Rom, trace: np.ndarray) -> bytes:
     return translator.compile_rom(rom, discover_code(rom, trace))
 
 
-@functools.cache
+@build_once
 def load_game(game: GameSpec, translated: bool) -> LoadedGame:
     loaded_game = LoadedGame(game, _read_image(game))
     if translated:

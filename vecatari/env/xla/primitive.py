@@ -14,6 +14,7 @@ from vecatari.backends.cpu import xla_kernels
 from vecatari.backends.cpu.xla_kernels import REQUEST, Operation
 from vecatari.backends.cpu.xla_session import run_host_request
 from vecatari.episode.columns import COLUMN_NAMES, allocate_columns
+from vecatari.jit.once import build_once
 
 _COLUMN_TEMPLATES = allocate_columns(1)[0]
 
@@ -105,7 +106,7 @@ def _describe_request(spec: RequestSpec, row_count: int) -> tuple[np.ndarray, li
     return np.array([fields], REQUEST), result_types + [observations] * spec.has_final_observations
 
 
-@functools.cache
+@build_once
 def _register_handler() -> str:
     """Returns the handler's name. It is unique, since another process must not run a program that holds addresses."""
     name = f"vecatari_{secrets.token_hex(8)}"

@@ -15,6 +15,7 @@ from vecatari.engines.native.cpu.opcodes import INSTRUCTIONS, Instruction
 from vecatari.engines.native.cpu.operations import INDIRECT_JUMPS
 from vecatari.jit.build_job import BuildJob
 from vecatari.jit.cache import CacheEntry
+from vecatari.jit.once import build_once
 from vecatari.jit.scheduler import load_or_build
 
 RUN = "vecatari_run"
@@ -32,12 +33,12 @@ def compute_cache_entry() -> CacheEntry:
     return CacheEntry.from_sources("interpreter", _build_interpreter)
 
 
-@functools.cache
+@build_once
 def get_build_job() -> BuildJob:
     return BuildJob(compute_cache_entry(), _build_interpreter, get_build_job)
 
 
-@functools.cache
+@build_once
 def _load_interpreter() -> Any:
     engine = load_module(load_or_build(get_build_job()).object_file)
     for symbol in (INTERPRET, RESUME):
