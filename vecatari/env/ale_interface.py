@@ -1,5 +1,6 @@
 """The `ale` attribute of a single env: the methods of ale-py's `ALEInterface`, on either engine."""
 
+import math
 import os
 import secrets
 from typing import Any, NoReturn
@@ -7,41 +8,32 @@ from typing import Any, NoReturn
 import ale_py
 import numpy as np
 
-from vecatari.backends.cpu.console import Console, ScreenReader
+from vecatari.backends.cpu.console import Console, ScreenReader, encode_strength
 from vecatari.backends.cpu.console_check import create_checked_console
+from vecatari.backends.cpu.interrupts import run_to_completion
 from vecatari.config import validation
-from vecatari.config.options import ENGINE_CHOICES, MAX_FRAME_CAP
+from vecatari.config.options import ENGINE_CHOICES
+from vecatari.env import ale_settings
 from vecatari.env.ale_state import ALEState, copy_sticky_state
+from vecatari.env.drop_in_arguments import InvalidArgumentError, clamp_option, validate_integer
 from vecatari.env.pickling import PICKLE_VERSION, require_pickle_version
 from vecatari.games import find_game, get_title
 from vecatari.games.roms import get_rom_path
-from vecatari.hardware.actions import Action
-from vecatari.hardware.constants import RAM_SIZE, SCREEN_WIDTH
+from vecatari.hardware.actions import RESET_SWITCH, Action, Controller
+from vecatari.hardware.constants import CONSOLE_FPS, RAM_SIZE, SCREEN_WIDTH
+from vecatari.rendering.window import Window
 
-_UNSEEDED = -1
 _MAX_ACTION = len(Action) - 1
-_FIXED_SETTINGS: dict[str, Any] = {
-    "frame_skip": 1,
-    "max_num_frames": 0,
-    "system_random_seed": 4753849,
-    "paddle_min": -1,
-    "paddle_max": -1,
-    "color_averaging": False,
-    "display_screen": False,
-    "sound": False,
-    "sound_obs": False,
-    "truncate_on_loss_of_life": False,
-    "record_screen_dir": "",
-    "record_sound_filename": "",
-}
-"""The settings of ALE that support only their default value."""
+
+ConsoleArguments = tuple[str, str, float, int]
+"""The game, the engine, the probability of a sticky action, and the frame cap."""
 
 
 class ALEInterface:
     """The console of an `AtariEnv`. Its methods have the names, arguments and results of `ale_py.ALEInterface`.
 
-    Sound and `saveScreenPNG` raise NotImplementedError. So does a change to any setting except "random_seed",
-    "repeat_action_probability" and "max_num_frames_per_episode", which take effect at the next `loadROM`.
+    Settings take effect at the next `loadROM`, which raises NotImplementedError for one that vecatari lacks, such as
+    "color_averaging". Sound and `saveScreenPNG` raise it too.
     """
 
     __module__ = "vecatari"  # The path that pickles hold.
@@ -49,25 +41,17 @@ class ALEInterface:
 
     def __init__(self, engine: str = "auto") -> None:
         self._engine_option = validation.validate_choice("engine", engine, ENGINE_CHOICES)
-        self._settings: dict[str, Any] = {
-            "random_seed": _UNSEEDED,
-            "repeat_action_probability": 0.25,
-            "max_num_frames_per_episode": 0,
-        }
-        self._console_arguments: tuple[str, str, float, int] | None = None
+        self._settings = dict(ale_settings.DEFAULT_SETTINGS)
+        self._console_arguments: ConsoleArguments | None = None
+        self._window: Window | None = None
 
-    def loadROM(self, rom: str | os.PathLike[str]) -> None:
-        """Applies the settings, and powers on the game `rom`, a path or a name, in its default mode and difficulty."""
-        settings = self._settings
-        self._select_console(
-            find_game(rom).name,
-            self._engine_option,
-            settings["repeat_action_probability"],
-            settings["max_num_frames_per_episode"],
-        )
-        console, seed = self._console, settings["random_seed"]
-        console.engine.set_mode(0, console.game.modes[0], 0)
-        console.load(secrets.randbits(31) if seed == _UNSEEDED else seed)
+    def loadROM(self, rom: str | bytes | os.PathLike[str]) -> None:
+        """Applies the settings, and powers on the game `rom` in its default mode and difficulty.
+
+        `rom` is a path, a name, or "" for the current game.
+        """
+        rom = os.fsdecode(rom) if isinstance(rom, bytes) else rom
+        self._load_game(self._console.game.name if rom == "" else find_game(rom).name, None, None)
 
     def reset_game(self) -> None:
         """Starts a new game."""
@@ -77,10 +61,16 @@ class ALEInterface:
         """Emulates one frame with `action`, an `ale_py.Action` or its number, and returns the reward."""
         action_number = action.value if isinstance(action, ale_py.Action) else action
         if type(action_number) is not int or not 0 <= action_number <= _MAX_ACTION:
-            action_number = validation.validate_int("action", action_number, 0, _MAX_ACTION)
-        if paddle_strength != 1:
-            self._console.strength[0] = validation.validate_fraction("paddle_strength", paddle_strength)
-        return self._console.emulate(action_number, 1)
+            action_number = self._decode_action(action_number)
+        if paddle_strength == 1:
+            reward = self._console.emulate(action_number, 1)
+        elif math.isnan(paddle_strength):
+            raise InvalidArgumentError(f"paddle_strength must be a number, got {paddle_strength}")
+        else:
+            reward = self._console.emulate(action_number, 1, encode_strength(float(paddle_strength)))
+        if self._window is not None:
+            self._window.show_frame(self.getScreenRGB())
+        return reward
 
     def game_over(self, with_truncation: bool = True) -> bool:
         """Returns whether the game has ended, or with `with_truncation` whether it has reached the frame cap."""
@@ -121,47 +111,44 @@ class ALEInterface:
 
     def setMode(self, mode: int) -> None:
         """Selects one of `getAvailableModes()` for the next `reset_game`."""
-        engine, mode = self._console.engine, self._validate_variant("mode", mode, self.getAvailableModes())
-        engine.set_mode(0, mode, int(engine.abis["difficulty"][0]))
+        self._console.select_variant(self._validate_variant("mode", mode, self.getAvailableModes()), None)
 
     def setDifficulty(self, difficulty: int) -> None:
         """Selects one of `getAvailableDifficulties()`. Call `reset_game` afterwards."""
         difficulty = self._validate_variant("difficulty", difficulty, self.getAvailableDifficulties())
-        engine = self._console.engine
-        engine.set_mode(0, int(engine.abis["mode"][0]), difficulty)
+        self._console.select_variant(None, difficulty)
 
     def getRAMSize(self) -> int:
         """Returns 128."""
         return RAM_SIZE
 
-    def getRAM(self, out: np.ndarray | None = None) -> Any:
-        """Returns a copy of the RAM, or writes it to `out` and returns None."""
-        if out is None:
+    def getRAM(self, buffer: Any = None) -> Any:
+        """Returns a copy of the RAM, or writes it to `buffer` and returns None."""
+        if buffer is None:
             return self._console.ram.copy()
-        validation.validate_output(out, (RAM_SIZE,), np.dtype(np.uint8))
-        out[:] = self._console.ram
+        _view_buffer(buffer, (RAM_SIZE,))[:] = self._console.ram
         return None
 
     def setRAM(self, index: int, value: int) -> None:
         """Writes the byte `value` at offset `index` of the RAM."""
-        index = validation.validate_int("index", index, 0, RAM_SIZE - 1)
-        self._console.engine.set_ram(0, index, validation.validate_int("value", value, 0, 255))
+        index = validate_integer("index", index, 0, RAM_SIZE - 1)
+        self._console.set_ram(index, validate_integer("value", value, 0, 255))
 
     def getScreenDims(self) -> tuple[int, int]:
         """Returns the screen's height and width."""
         return self._console.game.hardware.height, SCREEN_WIDTH
 
-    def getScreen(self, out: np.ndarray | None = None) -> Any:
-        """Returns the screen's palette indices, of shape (height, 160), or writes them to `out` and returns None."""
-        return _read_screen(self._console.index_reader, out)
+    def getScreen(self, buffer: Any = None) -> Any:
+        """Returns the palette indices, of shape (height, 160), or writes them to `buffer` and returns None."""
+        return _read_screen(self._console.index_reader, buffer)
 
-    def getScreenGrayscale(self, out: np.ndarray | None = None) -> Any:
-        """Returns the gray screen, of shape (height, 160), or writes it to `out` and returns None."""
-        return _read_screen(self._console.gray_reader, out)
+    def getScreenGrayscale(self, buffer: Any = None) -> Any:
+        """Returns the gray screen, of shape (height, 160), or writes it to `buffer` and returns None."""
+        return _read_screen(self._console.gray_reader, buffer)
 
-    def getScreenRGB(self, out: np.ndarray | None = None) -> Any:
-        """Returns the RGB screen, of shape (height, 160, 3), or writes it to `out` and returns None."""
-        return _read_screen(self._console.rgb_reader, out)
+    def getScreenRGB(self, buffer: Any = None) -> Any:
+        """Returns the RGB screen, of shape (height, 160, 3), or writes it to `buffer` and returns None."""
+        return _read_screen(self._console.rgb_reader, buffer)
 
     def cloneState(self, include_rng: bool = False) -> ALEState:
         """Returns a snapshot. With `include_rng`, restoring it also restores the sticky actions' random state."""
@@ -185,39 +172,31 @@ class ALEInterface:
     restoreSystemState = restoreState
 
     def getInt(self, key: str) -> int:
-        """Returns the setting `key` as an integer."""
-        return int(self._get_setting(key))
+        """Returns the setting `key` as an integer, or -1 if there is none."""
+        return int(ale_settings.parse_number(self.getString(key))) if key in self._settings else -1
 
     def getFloat(self, key: str) -> float:
-        """Returns the setting `key` in single precision."""
-        return float(np.float32(self._get_setting(key)))
+        """Returns the setting `key` in single precision, or -1 if there is none."""
+        return float(np.float32(ale_settings.parse_number(self.getString(key)) if key in self._settings else -1))
 
     def getBool(self, key: str) -> bool:
-        """Returns the setting `key` as a boolean."""
-        return bool(self._get_setting(key))
+        """Returns whether the setting `key` is true or 1."""
+        return self.getString(key) in ("1", "true")
 
     def getString(self, key: str) -> str:
-        """Returns the setting `key` as text."""
-        value = self._get_setting(key)
-        return f"{value:g}" if isinstance(value, float) else str(int(value) if isinstance(value, bool) else value)
+        """Returns the setting `key` as text, or "" if there is none."""
+        return ale_settings.format_setting(self._settings.get(key, ""))
 
     def setInt(self, key: str, value: Any) -> None:
         """Changes the setting `key` for the next `loadROM`. `setFloat`, `setBool` and `setString` are the same."""
-        if key == "random_seed":
-            self._settings[key] = validation.validate_int(key, value, -(2**31), 2**31 - 1)
-        elif key == "repeat_action_probability":
-            self._settings[key] = validation.validate_fraction(key, value)
-        elif key == "max_num_frames_per_episode":
-            self._settings[key] = validation.validate_int(key, value, 0, MAX_FRAME_CAP)
-        elif value != (fixed_value := self._get_setting(key)):
-            raise NotImplementedError(f"vecatari supports only {key}={fixed_value!r}, got {value!r}")
+        self._settings[key] = ale_settings.validate_setting(key, value)
 
     setFloat = setBool = setString = setInt
 
     setLoggerMode = staticmethod(ale_py.ALEInterface.setLoggerMode)
     isSupportedROM = staticmethod(ale_py.ALEInterface.isSupportedROM)
 
-    def getAudio(self, out: np.ndarray | None = None) -> NoReturn:
+    def getAudio(self, buffer: Any = None) -> NoReturn:
         """Raises NotImplementedError, as does `getAudioSize`."""
         raise NotImplementedError("vecatari does not emulate sound")
 
@@ -248,27 +227,52 @@ class ALEInterface:
             self.restoreState(data["state"])
 
     def _select_console(self, game: str, engine: str, repeat_action_probability: float, max_frames: int) -> None:
-        """Creates a console, unless the current one was created with the same arguments."""
         arguments = game, engine, repeat_action_probability, max_frames
-        if arguments != self._console_arguments:
-            self._console, self._console_arguments = create_checked_console(*arguments), arguments
+        self._console, self._console_arguments = create_checked_console(*arguments), arguments
 
-    def _get_setting(self, key: str) -> Any:
-        if key == "rom_file":
-            return os.fspath(get_rom_path(self._console.game.name))
-        settings = _FIXED_SETTINGS | self._settings
-        if key not in settings:
-            raise NotImplementedError(f"vecatari has no setting {key!r}: it has {', '.join(sorted(settings))}")
-        return settings[key]
+    def _load_game(self, game: str, mode: int | None, difficulty: int | None) -> None:
+        """Loads `game`, and selects `mode` and `difficulty`. An interrupt while it compiles changes nothing."""
+        settings = self._settings
+        ale_settings.require_supported_settings(settings)
+        probability = clamp_option(settings["repeat_action_probability"], 0, 1)
+        arguments = game, self._engine_option, probability, max(settings["max_num_frames_per_episode"], 0)
+        console = self._console if arguments == self._console_arguments else create_checked_console(*arguments)
+        window = Window(get_title(game), round(CONSOLE_FPS), "display_screen") if settings["display_screen"] else None
+        seed = secrets.randbits(31) if settings["random_seed"] == ale_settings.UNSEEDED else settings["random_seed"]
+
+        def power_on() -> None:
+            self._console, self._console_arguments, self._window = console, arguments, window
+            settings["rom_file"] = os.fspath(get_rom_path(game))
+            console.select_variant(console.game.modes[0], 0)
+            console.load(seed)
+            console.select_variant(mode, difficulty)
+
+        run_to_completion(power_on)
+
+    def _decode_action(self, action: Any) -> int:
+        """Returns the number of `action`. ALE plays NOOP for the RESET switch, and with paddles for any larger one."""
+        number = validate_integer("action", action, 0)
+        if number > _MAX_ACTION and (number == RESET_SWITCH or self._console.game.hardware.left == Controller.PADDLES):
+            return Action.NOOP.value
+        return validate_integer("action", number, 0, _MAX_ACTION)
 
     def _validate_variant(self, name: str, value: Any, choices: list[int]) -> int:
-        if validation.validate_int(name, value, None) not in choices:
-            raise ValueError(f"{name} of {get_title(self._console.game.name)} must be one of {choices}, got {value}")
+        if validate_integer(name, value, None) not in choices:
+            raise RuntimeError(f"{name} of {get_title(self._console.game.name)} must be one of {choices}, got {value}")
         return int(value)
 
 
-def _read_screen(reader: ScreenReader, out: np.ndarray | None) -> np.ndarray | None:
-    if out is None:
+def _read_screen(reader: ScreenReader, buffer: Any) -> np.ndarray | None:
+    if buffer is None:
         return reader.read_image()
-    reader.write_image(out)
+    reader.write_image(_view_buffer(buffer, reader.shape))
     return None
+
+
+def _view_buffer(buffer: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Returns a writable uint8 array of `shape` on the memory of `buffer`, such as an array, tensor or bytearray."""
+    try:
+        array = buffer if isinstance(buffer, list | tuple) else np.asarray(buffer)  # It would copy a sequence.
+        return validation.validate_output(array, shape, np.dtype(np.uint8))
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(f"buffer is invalid: {error}") from error

@@ -51,6 +51,9 @@ class ALEState:
 
     __eq__ = equals
 
+    def __hash__(self) -> int:
+        return hash((self._state.game, self.getFrameNumber(), self._get_fields()["console.abi.ram"].tobytes()))
+
     def getCurrentMode(self) -> int:
         """Returns the game mode."""
         return self._get_field("mode")
@@ -77,7 +80,10 @@ class ALEState:
         return instance
 
     def _get_field(self, name: str) -> int:
-        return int(_view_fields(self._state._data, self._state.engine)[f"console.abi.{name}"][0])
+        return int(self._get_fields()[f"console.abi.{name}"][0])
+
+    def _get_fields(self) -> np.ndarray:
+        return _view_fields(self._state._data, self._state.engine)
 
 
 def copy_sticky_state(target: State, source: State) -> State:

@@ -9,19 +9,24 @@ import numpy as np
 from gymnasium.spaces import Box
 from gymnasium.utils import seeding
 
+from vecatari.backends.cpu.console import encode_strength
+from vecatari.backends.cpu.interrupts import run_to_completion
 from vecatari.config import validation
 from vecatari.config.batch_spec import GameName, build_batch_spec
+from vecatari.config.option_values import normalize_value
+from vecatari.config.options import MAX_FRAME_CAP
 from vecatari.config.seeding import derive_ale_seeds
-from vecatari.env import pickling
-from vecatari.env.action_decoder import ACTIONS_BY_DIRECTION, ActionDecoder
+from vecatari.env import ale_settings, pickling
+from vecatari.env.action_decoder import ACTIONS_BY_DIRECTION, quantize_actions
 from vecatari.env.ale_interface import ALEInterface
 from vecatari.env.ale_state import ALEState
+from vecatari.env.drop_in_arguments import InvalidArgumentError, clamp_option, convert_argument_errors, validate_integer
 from vecatari.env.spaces import make_action_space
 from vecatari.games import find_game, get_title
 from vecatari.hardware.constants import CONSOLE_FPS
 from vecatari.rendering.window import Window
 
-_ENV_INDICES = np.arange(1)
+_FULL_STRENGTH = encode_strength(1)
 _KEYS_BY_INPUT = {"UP": "w", "DOWN": "s", "LEFT": "a", "RIGHT": "d", "FIRE": " ", "NOOP": "e"}
 
 
@@ -49,14 +54,14 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         ale: The console.
 
     Raises:
-        TypeError: An argument has the wrong type.
-        ValueError: The game is unknown, or an argument's value is invalid.
+        ValueError: The game is unknown, or an argument is invalid. It is also of the type that ale-py raises.
         NotImplementedError: `sound_obs` is True.
     """
 
     __module__ = "vecatari"  # The path that pickles hold.
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 30}  # noqa: RUF012
 
+    @convert_argument_errors()
     def __init__(
         self,
         game: GameName,
@@ -74,8 +79,10 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         *,
         engine: str = "auto",
     ) -> None:
-        if validation.validate_bool("sound_obs", sound_obs):
+        if sound_obs:
             raise NotImplementedError("sound_obs=True is not supported: vecatari does not emulate sound")
+        if isinstance(frameskip, float):
+            raise TypeError(f"frameskip must be an integer or (low, high), got {frameskip!r}")
         self._configure(
             find_game(game).name,
             {
@@ -83,11 +90,11 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
                 "difficulty": difficulty,
                 "obs_type": obs_type,
                 "frameskip": frameskip,
-                "repeat_action_probability": repeat_action_probability,
-                "full_action_space": full_action_space,
-                "continuous": continuous,
-                "continuous_action_threshold": continuous_action_threshold,
-                "max_num_frames_per_episode": max_num_frames_per_episode,
+                "repeat_action_probability": clamp_option(repeat_action_probability, 0, 1),
+                "full_action_space": bool(normalize_value(full_action_space)),
+                "continuous": bool(normalize_value(continuous)),
+                "continuous_action_threshold": normalize_value(continuous_action_threshold),
+                "max_num_frames_per_episode": clamp_option(max_num_frames_per_episode, 0, MAX_FRAME_CAP),
                 "render_mode": render_mode,
                 "engine": engine,
             },
@@ -116,13 +123,12 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         Returns:
             The observation and the info. After a seeded reset, `info["seeds"]` holds the result of `seed_game`.
         """
-        seed_info = {}
-        if seed is not None:
-            seed = validation.validate_int("seed", seed, 0)
-            super().reset(seed=seed)
-            seed_info["seeds"] = self.seed_game(seed)
-            self.load_game()
-        self.ale.reset_game()
+        if seed is None:
+            seed_info = {}
+            self.ale.reset_game()
+        else:
+            ale_settings.require_supported_settings(self.ale._settings)
+            seed_info = {"seeds": run_to_completion(self._start_seeded_game, validate_integer("seed", seed, 0))}
         self._update_window()
         return self._get_obs(), self._get_info() | seed_info
 
@@ -130,22 +136,27 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         """Repeats `action` for one frame skip.
 
         Args:
-            action: An element of `action_space`.
+            action: An index into the actions, negative from their end, or with `continuous` any three numbers.
 
         Returns:
             The observation, the reward, terminated, truncated and the info.
 
         Raises:
-            TypeError: `action` has the wrong type.
-            ValueError: `action` is out of range.
+            ValueError: `action` is invalid. It is also of the type that ale-py raises.
         """
-        console = self.ale._console
-        try:
-            action_number = self._action_numbers[operator.index(action)]
-        except (KeyError, TypeError):
-            action_number = self._decode_action(action)
-        frame_count = self._frameskip
-        console.emulate(action_number, frame_count if type(frame_count) is int else self._draw_frame_count())
+        console, frameskip = self.ale._console, self._frameskip
+        if self.continuous:
+            action_number, strength = self._decode_continuous_action(action)
+        else:
+            try:
+                action_number, strength = self._action_set[action]._value_, _FULL_STRENGTH
+            except (IndexError, TypeError):
+                message = f"action must be an integer from 0 to {len(self._action_set) - 1}, got {action!r}"
+                raise InvalidArgumentError(message) from None
+        if isinstance(frameskip, tuple):
+            console.emulate_random_count(action_number, self.np_random, frameskip, strength)
+        else:
+            console.emulate(action_number, operator.index(frameskip), strength)
         reward, terminated, truncated, lives, episode_frame_number, frame_number = console.get_outcome()
         if self._window is not None:
             self._update_window()
@@ -179,19 +190,18 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         Returns:
             The seed of `np_random` and that of the console.
         """
-        seed = None if seed is None else validation.validate_int("seed", seed, 0)
-        generator_seed, console_seed = derive_ale_seeds(seed)
-        self._np_random, _ = seeding.np_random(int(generator_seed))
-        self.ale.setInt("random_seed", console_seed.astype(np.int32))
+        generator_seed, console_seed = derive_ale_seeds(validation.to_builtin(seed))
+
+        def apply_seeds() -> None:
+            self._np_random, _ = seeding.np_random(int(generator_seed))
+            self.ale.setInt("random_seed", console_seed.astype(np.int32))
+
+        run_to_completion(apply_seeds)
         return generator_seed, console_seed
 
     def load_game(self) -> None:
         """Loads the ROM, and selects the env's mode and difficulty."""
-        self.ale.loadROM(self._game)
-        if self._game_mode is not None:
-            self.ale.setMode(self._game_mode)
-        if self._game_difficulty is not None:
-            self.ale.setDifficulty(self._game_difficulty)
+        self.ale._load_game(self._game, self._game_mode, self._game_difficulty)
 
     def get_action_meanings(self) -> list[str]:
         """Returns the name of each discrete action in order, such as "NOOP" and "FIRE"."""
@@ -209,8 +219,10 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
     @staticmethod
     def map_action_idx(left_center_right: int, down_center_up: int, fire: bool) -> ale_py.Action:
         """Returns the action for a joystick position, whose two axes are -1, 0 or 1, and the button `fire`."""
-        x_index = 1 + validation.validate_int("left_center_right", left_center_right, -1, 1)
-        y_index = 1 + validation.validate_int("down_center_up", down_center_up, -1, 1)
+        axes = left_center_right, down_center_up
+        if any(axis not in (-1, 0, 1) for axis in axes):
+            raise InvalidArgumentError(f"left_center_right and down_center_up must be -1, 0 or 1, got {axes}")
+        x_index, y_index = (1 + int(axis) for axis in axes)
         return ale_py.Action(int(ACTIONS_BY_DIRECTION[x_index, y_index, int(bool(fire))]))
 
     def clone_state(self, include_rng: bool = False) -> ALEState:
@@ -241,30 +253,35 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
 
         Wrappers read some of the private ones, which therefore have ale-py's names.
         """
-        batch_spec = build_batch_spec(game, 1, "raw", arguments)
+        threshold = arguments["continuous_action_threshold"]  # Unlike a batch, the env takes any number.
+        batch_spec = build_batch_spec(game, 1, "raw", arguments | {"continuous_action_threshold": 0})
         options = batch_spec.options
         self._options = {name: getattr(options, name) for name in arguments}
+        self._options["continuous_action_threshold"] = float(threshold) if options.continuous else threshold
         self._game, self._obs_type, self._frameskip = game, options.obs_type, options.frameskip
         self._game_mode = None if options.mode is None else batch_spec.modes[0]
         self._game_difficulty = None if options.difficulty is None else batch_spec.difficulties[0]
         self._action_set = [ale_py.Action(int(action)) for action in batch_spec.action_set]
-        self.continuous, self.continuous_action_threshold = options.continuous, options.continuous_action_threshold
-        self._action_numbers = {} if self.continuous else dict(enumerate(map(int, batch_spec.action_set)))
+        self.continuous = options.continuous
+        self.continuous_action_threshold = self._options["continuous_action_threshold"]
         self.render_mode, self.sound_obs = options.render_mode, False
         fps = max(1, round(CONSOLE_FPS / options.mean_skip))
         self._window = Window(get_title(game), fps) if options.render_mode == "human" else None
 
-    def _decode_action(self, action: Any) -> int:
-        """Returns the number of a continuous action and sets its strength. Raises for an invalid action of any type."""
-        if not self.continuous:
-            return self._action_numbers[validation.validate_int("action", action, 0, len(self._action_set) - 1)]
-        decoded = ActionDecoder(len(self._action_set), self.continuous_action_threshold).decode([action], _ENV_INDICES)
-        self.ale._console.strength[:] = decoded.strengths
-        return int(decoded.indices[0])
+    def _start_seeded_game(self, seed: int) -> tuple[np.uint32, np.uint32]:
+        super().reset(seed=seed)
+        seeds = self.seed_game(seed)
+        self.load_game()
+        self.ale.reset_game()
+        return seeds
 
-    def _draw_frame_count(self) -> int:
-        frameskip = self._frameskip
-        return int(self.np_random.integers(*frameskip)) if isinstance(frameskip, tuple) else operator.index(frameskip)
+    def _decode_continuous_action(self, action: Any) -> tuple[int, np.ndarray]:
+        """Returns ALE's number for `action`, and the strength for `Console.emulate`."""
+        vector = np.asarray(action)
+        if vector.shape != (3,) or vector.dtype.kind not in "fiu":
+            raise InvalidArgumentError(f"action must be a radius, an angle and a trigger, got {action!r}")
+        vector = vector.astype(np.float32)
+        return int(quantize_actions(vector[None], self.continuous_action_threshold, np)[0]), encode_strength(vector[0])
 
     def _get_obs(self) -> np.ndarray:
         console = self.ale._console

@@ -1,6 +1,7 @@
 """One console that the calling thread drives directly, with no episode logic and no work queue."""
 
 import functools
+import itertools
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -10,11 +11,10 @@ import numpy as np
 from vecatari.backends.cpu import console_kernels, known_answers
 from vecatari.backends.cpu.batch import CpuBatch
 from vecatari.backends.cpu.console_kernels import CONSOLE_CONTROL, IMAGE_CACHE, OUTCOME_FORMAT
-from vecatari.config.validation import validate_output
+from vecatari.backends.cpu.interrupts import run_on_thread, run_to_completion
 from vecatari.hardware.constants import RAM_SIZE, SCREEN_WIDTH
 from vecatari.hardware.palette import get_palette
 from vecatari.jit.cpython import create_builtin, get_api_address
-from vecatari.jit.library import Export
 from vecatari.jit.pointers import allocate, get_array_address
 from vecatari.snapshots.state import State, match_states
 
@@ -23,6 +23,12 @@ Outcome = tuple[float, bool, bool, int, int, int]
 
 _ENV_INDICES = np.arange(1)
 _UINT8 = np.dtype(np.uint8)
+_MAX_STRENGTH = np.float32(64)  # It moves a paddle over its whole range in one frame.
+
+
+def encode_strength(strength: float) -> np.ndarray:
+    """Returns the argument of `Console.emulate` that scales the paddle movement by the magnitude of `strength`."""
+    return np.array(min(_MAX_STRENGTH, abs(strength)), np.float32)
 
 
 class ScreenReader:
@@ -43,22 +49,23 @@ class ScreenReader:
         self._copy_screen(image)
         return image
 
-    def write_image(self, out: Any) -> None:
-        validate_output(out, self.shape, _UINT8)
+    def write_image(self, out: np.ndarray) -> None:
+        """`out` must have passed `validate_output` for uint8 and `shape`."""
         self._copy_screen(out)
 
 
 class Console:
     """Drives the console of `batch`, which has one env. The batch owns the memory, and serializes the states.
 
-    Its functions and readers are valid only while this object is alive.
+    Its functions and readers are valid only while this object is alive. A call that is interrupted takes effect
+    completely or not at all.
 
     Attributes:
         load: `(seed)` powers the console on, with an int32 seed for the sticky actions.
         reset: `()` starts a new game.
-        emulate: `(action, frame_count)` takes two Python ints, which must be valid, and returns the reward.
+        emulate: `(action, frame_count[, strength])` takes two valid integers and a result of `encode_strength`, and
+            returns the reward.
         get_outcome: `()` returns the `Outcome` of the latest of these calls.
-        strength: A view whose item scales the paddle movement in the next call of `emulate`.
         ram: A view of the RAM.
     """
 
@@ -67,21 +74,41 @@ class Console:
         # This also initializes the parts of an env that a State holds besides the console.
         batch.reset(_ENV_INDICES, [known_answers.SEED], batch.observations, may_continue=False)
         self._control = control = allocate(1, CONSOLE_CONTROL)
-        control["abi"] = self.engine.addresses
+        engine = self.engine
+        control["abi"] = engine.addresses
         for name in ("PyLong_AsLongLong", "PyLong_FromLongLong"):
             control[name] = get_api_address(name)
-        self.load = self._create_function(console_kernels.load_console, self.engine.loads_in_python)
-        self.reset = self._create_function(console_kernels.reset_console, self.engine.steps_in_python)
-        self.emulate = self._create_function(console_kernels.emulate_frames, self.engine.steps_in_python)
+        self.load = self._make_atomic(create_builtin(console_kernels.load_console, control), engine.loads_in_python)
+        self.reset = self._make_atomic(create_builtin(console_kernels.reset_console, control), engine.steps_in_python)
+        self._emulate_frames = create_builtin(console_kernels.emulate_frames, control)
+        self.emulate = self._make_atomic(self._emulate_frames, engine.steps_in_python)
+        self._advance_iterator = self._make_atomic(next, engine.steps_in_python)
         self.get_outcome: Callable[[], Outcome] = functools.partial(
             struct.Struct(OUTCOME_FORMAT).unpack_from, control.view(np.uint8).data
         )
-        self.strength, self.ram = self.engine.abis["strength"], self.engine.abis["ram"][0, :RAM_SIZE]
+        self.ram = engine.abis["ram"][0, :RAM_SIZE]
 
         height, palette = self.game.hardware.height, get_palette(self.game.hardware.pal)
         self.rgb_reader = ScreenReader(control, height, palette[:, :3])
         self.gray_reader = ScreenReader(control, height, palette[:, 3:])
         self.index_reader = ScreenReader(control, height, np.arange(256, dtype=np.uint8)[:, None])
+
+    def emulate_random_count(
+        self, action: int, generator: np.random.Generator, bounds: tuple[int, int], strength: np.ndarray
+    ) -> None:
+        """Calls `emulate` with a frame count of `generator.integers(*bounds)`."""
+        # Built-in iterators chain the two calls, so that no bytecode, and hence no interrupt, runs between them.
+        frame_counts = itertools.starmap(generator.integers, [bounds])
+        self._advance_iterator(map(self._emulate_frames, [action], frame_counts, [strength]))
+
+    def select_variant(self, mode: int | None, difficulty: int | None) -> None:
+        """Selects the mode of the next reset, and sets the difficulty. None keeps the current value."""
+        abi = self.engine.abis[0]
+        mode = int(abi["mode"]) if mode is None else mode
+        run_to_completion(self.engine.set_mode, 0, mode, int(abi["difficulty"]) if difficulty is None else difficulty)
+
+    def set_ram(self, address: int, value: int) -> None:
+        run_to_completion(self.engine.set_ram, 0, address, value)
 
     def clone(self) -> State:
         return self._batch.clone(_ENV_INDICES)[0]
@@ -92,15 +119,19 @@ class Console:
 
     def restore(self, state: State) -> None:
         """Restores `state`, which must have been validated, with its random number generators."""
+        run_to_completion(self._restore_state, state)
+
+    def _restore_state(self, state: State) -> None:
         self._batch.restore(_ENV_INDICES, [state], True, self._batch.observations)
         self.emulate(0, 0)  # Updates the outcome.
 
-    def _create_function(self, export: Export, calls_python: bool) -> Callable[..., int]:
-        function, engine = create_builtin(export, self._control), self.engine
+    def _make_atomic(self, function: Callable[..., int], calls_python: bool) -> Callable[..., int]:
+        """Returns the built-in `function`, wrapped if the engine calls back into Python during it."""
+        engine = self.engine
 
-        def call_and_raise(*arguments: int) -> int:
+        def call_and_raise(*arguments: Any) -> int:
             result = function(*arguments)
             engine.raise_pending_error()
             return result
 
-        return call_and_raise if calls_python else function
+        return functools.partial(run_on_thread, call_and_raise) if calls_python else function

@@ -67,9 +67,11 @@ def reset_console(bound_array: Ndarray, arguments: Address, argument_count: int)
 
 @builtin
 def emulate_frames(bound_array: Ndarray, arguments: Address, argument_count: int) -> Address:
-    """`emulate_frames(action, frame_count)` repeats `action` without drawing, and then sets `abi.strength` to 1."""
+    """`emulate_frames(action, frame_count[, strength])` repeats `action` without drawing."""
     control = as_struct(bound_array.data, CONSOLE_CONTROL)
     abi, action, reward = as_struct(control.abi, CONSOLE_ABI), _get_int_argument(control, arguments, 0), 0
+    if argument_count > 2:
+        abi.strength = view_array(as_struct(_get_argument(arguments, 2), NDARRAY).data, 1, np.float32)[0]
     for _ in range(_get_int_argument(control, arguments, 1)):
         engine.act(abi, action)
         reward += abi.reward

@@ -1,0 +1,41 @@
+"""Converts arguments as leniently as ale-py and EnvPool do, and raises the exception types that they raise."""
+
+import contextlib
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium
+
+from vecatari.config import validation
+from vecatari.config.option_values import normalize_value
+
+
+class InvalidArgumentError(ValueError, TypeError, IndexError, RuntimeError, AssertionError, gymnasium.error.Error):
+    """An argument is invalid. ale-py and EnvPool raise each base class for one, so their programs' handlers apply."""
+
+
+@contextlib.contextmanager
+def convert_argument_errors() -> Iterator[None]:
+    """A context or decorator that raises a TypeError or ValueError again as InvalidArgumentError."""
+    try:
+        yield
+    except InvalidArgumentError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(*error.args) from error
+
+
+@convert_argument_errors()
+def validate_integer(name: str, value: Any, low: int | None, high: int | None = None) -> int:
+    """As `validate_int`, for any value with `__index__`, such as a bool. Raises InvalidArgumentError."""
+    with contextlib.suppress(TypeError):
+        value = operator.index(value)
+    return validation.validate_int(name, value, low, high)
+
+
+def clamp_option(value: Any, low: float, high: float) -> Any:
+    """Returns a number or a bool as the nearest number from `low` to `high`, and any other value for its validator."""
+    value = normalize_value(value)
+    value = int(value) if isinstance(value, bool) else value
+    return min(max(value, low), high) if isinstance(value, int | float) else value
