@@ -1,17 +1,18 @@
 """Validates EnvPool's options, and translates them into a batch spec and a seed for each env."""
 
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from vecatari.config import validation
 from vecatari.config.batch_spec import BatchSpec, build_batch_spec
-from vecatari.config.options import MAX_ENVS, MAX_FRAME_CAP, MAX_FRAMESKIP, MAX_IMAGE_SIZE, MAX_NOOPS
+from vecatari.config.option_values import normalize_value
+from vecatari.config.options import MAX_ENVS, MAX_FRAME_CAP, MAX_FRAMESKIP, MAX_IMAGE_SIZE, MAX_NOOPS, MAX_THREADS
+from vecatari.env.drop_in_arguments import clamp_option, validate_integer
 
 INT32_BOUNDS = -(2**31), 2**31 - 1
 _SHARED_OPTION_NAMES = (
     "batch_size",
-    "num_threads",
-    "thread_affinity_offset",
     "stack_num",
     "noop_max",
     "episodic_life",
@@ -19,7 +20,6 @@ _SHARED_OPTION_NAMES = (
     "img_height",
     "img_width",
     "full_action_space",
-    "repeat_action_probability",
 )
 
 
@@ -35,7 +35,7 @@ class Config(NamedTuple):
     seed: int = 42
     env_seed: Any = ()
     gym_reset_return_info: bool = True
-    max_episode_steps: int = 27_000
+    max_episode_steps: int = MAX_FRAME_CAP
     stack_num: int = 4
     frame_skip: int = 4
     noop_max: int = 30
@@ -57,33 +57,38 @@ class Config(NamedTuple):
 _INTEGER_BOUNDS: dict[str, tuple[int, int]] = {
     "num_envs": (1, MAX_ENVS),
     "max_num_players": (1, INT32_BOUNDS[1]),
-    "seed": INT32_BOUNDS,
-    "max_episode_steps": (0, MAX_FRAME_CAP),
+    "num_threads": (0, INT32_BOUNDS[1]),
     "frame_skip": (1, MAX_FRAMESKIP),
     "noop_max": (1, MAX_NOOPS),  # With 0, EnvPool draws a count of up to billions of no-ops, and hangs.
     "img_height": (1, MAX_IMAGE_SIZE),
     "img_width": (1, MAX_IMAGE_SIZE),
-    "mode": INT32_BOUNDS,
-    "difficulty": INT32_BOUNDS,
 }
 
 
 def build_config(options: dict[str, Any]) -> Config:
-    """Returns `options` with their defaults. `translate_config` validates the values that this does not."""
+    """Returns the keyword arguments of `make` with their defaults, and with a list for "seed" moved to "env_seed"."""
     validation.validate_names(options, Config._fields)
     if validation.is_sequence(options.get("seed")):
         if "env_seed" in options:
             raise ValueError("pass either a list for seed or env_seed, not both")
         options = options | {"seed": 0, "env_seed": options["seed"]}
-    values = Config._field_defaults | options
+    return Config(**options)
+
+
+def validate_config(config: Config) -> Config:
+    """Returns `config` with each value in the type of its default. `translate_config` validates the rest."""
+    values = config._asdict()
     for name, default in Config._field_defaults.items():
-        if name in _INTEGER_BOUNDS:
-            values[name] = validation.validate_int(name, values[name], *_INTEGER_BOUNDS[name])
+        if isinstance(default, str):
+            values[name] = os.fsdecode(values[name])
         elif isinstance(default, bool):
-            values[name] = validation.validate_bool(name, values[name])
+            values[name] = _convert_flag(name, values[name])
+        elif isinstance(default, int):
+            bounds = _INTEGER_BOUNDS.get(name, INT32_BOUNDS)
+            values[name] = validate_integer(name, normalize_value(values[name]), *bounds)
     num_envs = values["num_envs"]
     values["batch_size"] = validation.validate_int("batch_size", values["batch_size"], 0, num_envs) or num_envs
-    values["env_seed"] = _validate_env_seeds(options["env_seed"], num_envs) if "env_seed" in options else []
+    values["env_seed"] = _validate_env_seeds(config.env_seed, num_envs)
     return Config(**values)
 
 
@@ -91,6 +96,9 @@ def translate_config(config: Config, engine: str) -> BatchSpec:
     """Returns the spec of a batch that plays as EnvPool does with `config`."""
     options = {name: getattr(config, name) for name in _SHARED_OPTION_NAMES} | {
         "engine": engine,
+        "num_threads": min(config.num_threads, MAX_THREADS),
+        "thread_affinity_offset": max(-1, config.thread_affinity_offset),
+        "repeat_action_probability": clamp_option(config.repeat_action_probability, 0, 1),
         "max_episode_steps": max(1, config.max_episode_steps),  # EnvPool tests the cap only after a step.
         "frameskip": config.frame_skip,
         "reward_clipping": config.reward_clip,
@@ -108,9 +116,16 @@ def get_env_seeds(config: Config) -> list[int]:
     return [seed % 2**32 for seed in config.env_seed or range(config.seed, config.seed + config.num_envs)]
 
 
+def _convert_flag(name: str, value: Any) -> bool:
+    value = normalize_value(value)
+    if not isinstance(value, int | float | None):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
 def _validate_env_seeds(seeds: Any, num_envs: int) -> list[int]:
     if not validation.is_sequence(seeds):
         raise TypeError(f"env_seed must be a list of seeds, got {seeds!r}")
-    if len(seeds) != num_envs:
+    if len(seeds) not in (0, num_envs):
         raise ValueError(f"a list of seeds must have one item for each of {num_envs} envs, got {len(seeds)}")
-    return [validation.validate_int("each seed", seed, *INT32_BOUNDS) for seed in validation.to_builtin(seeds)]
+    return [validation.validate_int("each seed", int(seed), *INT32_BOUNDS) for seed in seeds]

@@ -1,55 +1,62 @@
 """Creates EnvPools and their specs from task ids."""
 
 import dataclasses
+import importlib.metadata
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
+from packaging.version import Version
 
 from vecatari.adapters.envpool.config import build_config
 from vecatari.adapters.envpool.gym_api import GymnasiumEnvPool, LegacyGymEnvPool
 from vecatari.adapters.envpool.rendering import Renderer
 from vecatari.adapters.envpool.spec import EnvSpec
 from vecatari.config import validation
+from vecatari.env.drop_in_arguments import convert_argument_errors
 from vecatari.games import GAMES
 
 TASK_IDS = {name: "".join(map(str.capitalize, name.split("_"))) + "-v5" for name in sorted(GAMES)}
 """EnvPool's id for each ROM id. It differs from ale-py's spelling in "TicTacToe3d-v5"."""
-_GAMES_BY_TASK_ID = {task_id: name for name, task_id in TASK_IDS.items()}
-_FIRST_NEW_GYM_VERSION = (0, 26)
+_OPTIONS_BY_TASK_ID: dict[str, dict[str, Any]] = {
+    task_id: {"task": name, "max_episode_steps": 27_000} for name, task_id in TASK_IDS.items()
+}
+_FIRST_NEW_GYM_VERSION = Version("0.26")
+_FIRST_ENVPOOL_VERSION_WITHOUT_GYM = Version("1.1")
 
 
+@convert_argument_errors()
 def make(task_id: str, env_type: str, **kwargs: Any) -> Any:
     """Creates Atari envs that behave as those of EnvPool 1.2.5 do.
 
     Args:
         task_id: One of `list_all_envs()`, such as "Pong-v5".
-        env_type: "gymnasium", "dm" or "gym". "gym" selects the older interface, whose `step` has four results, if the
-            program has imported a version of `gym` before 0.26, or if `gym_reset_return_info` is False. Otherwise it
-            is the same as "gymnasium".
+        env_type: "gymnasium", "dm" or "gym". "gym" is the same as "gymnasium", except that it selects the older
+            interface, whose `step` has four results, if `gym_reset_return_info` is False or if the installed EnvPool
+            would. Without EnvPool, it does so if the program has imported a version of `gym` before 0.26.
         **kwargs: EnvPool's options for Atari and for rendering, and vecatari's option `engine`.
 
     Returns:
         An `EnvPool` with the interface that `env_type` selects.
 
     Raises:
-        TypeError: An option is unknown or has the wrong type.
-        ValueError: `task_id` is unknown, or an option's value is invalid.
+        ValueError: `task_id` or an option is unknown or invalid. It is also of the type that EnvPool raises.
         ImportError: `env_type` is "dm", and the extra `dm` is not installed.
     """
     validation.validate_choice("env_type", env_type, ("gymnasium", "gym", "dm"))
-    legacy_gym = _find_legacy_gym() if env_type == "gym" else None
+    is_legacy = env_type == "gym" and _selects_legacy_interface()
     engine, renderer = kwargs.pop("engine", "auto"), _pop_renderer(kwargs)
-    spec = make_spec(task_id, **{"gym_reset_return_info": legacy_gym is None, **kwargs})
+    spec = make_spec(task_id, **{"gym_reset_return_info": not is_legacy, **kwargs})
     if env_type == "dm":
         from vecatari.adapters.envpool.dm_api import DMEnvPool
 
         return DMEnvPool(spec, renderer, engine)
-    if legacy_gym is None and spec.config.gym_reset_return_info:
+    if not is_legacy and spec.config.gym_reset_return_info:
         return GymnasiumEnvPool(spec, renderer, engine)
     if env_type == "gymnasium":
         raise ValueError('gym_reset_return_info=False needs env_type="gym": Gymnasium\'s reset always returns an info')
-    return LegacyGymEnvPool(spec, renderer, engine, (legacy_gym or gymnasium).spaces)
+    return LegacyGymEnvPool(spec, renderer, engine, (_get_imported_legacy_gym() or gymnasium).spaces)
 
 
 def make_gymnasium(task_id: str, **kwargs: Any) -> GymnasiumEnvPool:
@@ -67,6 +74,7 @@ def make_dm(task_id: str, **kwargs: Any) -> Any:
     return make(task_id, "dm", **kwargs)
 
 
+@convert_argument_errors()
 def make_spec(task_id: str, **kwargs: Any) -> EnvSpec:
     """Describes envs without creating them.
 
@@ -78,13 +86,12 @@ def make_spec(task_id: str, **kwargs: Any) -> EnvSpec:
         The options and the spaces.
 
     Raises:
-        TypeError: An option is unknown or has the wrong type.
-        ValueError: `task_id` is unknown, or an option's value is invalid.
+        ValueError: As for `make`.
     """
-    if not isinstance(task_id, str) or task_id not in _GAMES_BY_TASK_ID:
+    if not isinstance(task_id, str) or task_id not in _OPTIONS_BY_TASK_ID:
         raise ValueError(f'task_id must be an Atari id from list_all_envs(), such as "Pong-v5", got {task_id!r}')
     _pop_renderer(kwargs)
-    return EnvSpec(build_config({"task": _GAMES_BY_TASK_ID[task_id], **kwargs}))
+    return EnvSpec(build_config(_OPTIONS_BY_TASK_ID[task_id] | kwargs))
 
 
 def list_all_envs() -> list[str]:
@@ -93,7 +100,31 @@ def list_all_envs() -> list[str]:
     Returns:
         The task ids, such as "Pong-v5".
     """
-    return list(_GAMES_BY_TASK_ID)
+    return list(_OPTIONS_BY_TASK_ID)
+
+
+@convert_argument_errors()
+def register(
+    task_id: str,
+    import_path: str,
+    spec_cls: str,
+    dm_cls: str,
+    gymnasium_cls: str,
+    aliases: Sequence[str] = (),
+    **kwargs: Any,
+) -> None:
+    """Adds `task_id` and its `aliases` as Atari tasks whose default options are `kwargs`.
+
+    Raises:
+        ValueError: An id exists already, or a class is not that of the Atari envs.
+    """
+    validation.validate_choice("import_path", import_path, ("envpool.atari", f"{__package__}.atari"))
+    validation.validate_choice("spec_cls", spec_cls, ["AtariEnvSpec"])
+    validation.validate_choice("dm_cls", dm_cls, ["AtariDMEnvPool"])
+    validation.validate_choice("gymnasium_cls", gymnasium_cls, ["AtariGymnasiumEnvPool"])
+    if existing_ids := _OPTIONS_BY_TASK_ID.keys() & {task_id, *aliases}:
+        raise ValueError(f"the task id {min(existing_ids)!r} is registered already")
+    _OPTIONS_BY_TASK_ID.update(dict.fromkeys([task_id, *aliases], kwargs))
 
 
 def _pop_renderer(options: dict[str, Any]) -> Renderer:
@@ -104,9 +135,19 @@ def _pop_renderer(options: dict[str, Any]) -> Renderer:
     return Renderer(**{name: options.pop(name) for name in names})
 
 
-def _find_legacy_gym() -> Any:
-    """Returns the module `gym` if the program has imported a version whose `step` has four results, or else None."""
+def _selects_legacy_interface() -> bool:
+    """Returns whether "gym" has four results: in the installed EnvPool, or without one in the imported `gym`."""
+    try:
+        envpool_version = Version(importlib.metadata.version("envpool"))
+    except importlib.metadata.PackageNotFoundError:
+        return _get_imported_legacy_gym() is not None
+    if envpool_version >= _FIRST_ENVPOOL_VERSION_WITHOUT_GYM:
+        return False
+    importlib.import_module("gym")  # Those versions of EnvPool depend on it, and follow its version.
+    return _get_imported_legacy_gym() is not None
+
+
+def _get_imported_legacy_gym() -> Any:
+    """Returns the module `gym` if it is imported and its `step` has four results, or else None."""
     gym = sys.modules.get("gym")
-    if gym is None:
-        return None
-    return gym if tuple(map(int, gym.__version__.split(".")[:2])) < _FIRST_NEW_GYM_VERSION else None
+    return gym if gym is not None and Version(gym.__version__) < _FIRST_NEW_GYM_VERSION else None

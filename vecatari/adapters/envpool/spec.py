@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from vecatari.adapters.envpool.config import INT32_BOUNDS, Config, translate_config
+from vecatari.adapters.envpool.config import INT32_BOUNDS, Config, translate_config, validate_config
+from vecatari.env.drop_in_arguments import convert_argument_errors
 from vecatari.hardware.constants import RAM_SIZE
 
 _FLOAT32_BOUNDS = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)  # EnvPool's, although positive.
@@ -35,12 +36,15 @@ class EnvSpec:
         state_array_spec: The type, shape and bounds of each result, by EnvPool's name for it.
         action_array_spec: The same for each input.
         reward_threshold: None.
+        gen_config: The class of `config`, whose defaults are those before a task's.
     """
 
     reward_threshold = None
+    gen_config = Config
 
+    @convert_argument_errors()
     def __init__(self, config: Config) -> None:
-        self.config = config
+        self.config = config = validate_config(Config(*config))
         action_count = len(translate_config(config, "auto").action_set)
         shape = [config.stack_num * (1 if config.gray_scale else 3), config.img_height, config.img_width]
         self.observation_space = self.gymnasium_observation_space = gymnasium.spaces.Box(0, 255, shape, np.uint8)
@@ -74,9 +78,9 @@ class EnvSpec:
         Returns:
             A named tuple of `dm_env.specs`, with the structure of `TimeStep.observation`.
         """
-        from vecatari.adapters.envpool import dm_specs
+        from vecatari.adapters.envpool.dm_specs import create_observation_spec
 
-        return dm_specs.create_observation_spec(self.state_array_spec)
+        return create_observation_spec(self.state_array_spec)
 
     def action_spec(self) -> Any:
         """Describes the actions of the dm_env interface, which needs the extra `dm`.
@@ -84,9 +88,9 @@ class EnvSpec:
         Returns:
             A `dm_env.specs.DiscreteArray`.
         """
-        from vecatari.adapters.envpool import dm_specs
+        from vecatari.adapters.envpool.dm_specs import create_action_spec
 
-        return dm_specs.create_action_spec(self.action_array_spec)
+        return create_action_spec(self.action_array_spec)
 
     def __repr__(self) -> str:
         return repr(self.config).replace("Config", "AtariEnvSpec", 1)
