@@ -1,9 +1,12 @@
 """The CPU and memory limits of this process, including those of its cgroups."""
 
 import contextlib
+import ctypes
 import math
 import os
-from collections.abc import Iterator
+import re
+import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import psutil
@@ -15,18 +18,52 @@ _CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
 _CPU_QUOTA_FILES = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))
 _MEMORY_LIMIT_FILES = (("memory.max",), ("memory.limit_in_bytes",))
 
+_OPENMP_BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
+_OPENMP_RUNTIME_PATTERN = re.compile(r" (/.*/lib(?:gomp|omp|iomp5)\b[^/\n]*)$", re.MULTILINE)
+
 
 class TooLargeError(MemoryError, ValueError):
     """The options need more memory than is available."""
 
 
+def get_usable_cpus() -> list[int]:
+    """Returns the sorted ids of the CPUs that worker threads may run on: normally the calling thread's affinity mask.
+
+    With `OMP_PROC_BIND`, an OpenMP runtime such as torch's narrows the mask of the thread that loads it to its first
+    place. A mask that equals that place is replaced by all places, which the runtime took from the original mask.
+    """
+    if sys.platform != "linux":
+        return list(range(os.cpu_count() or 1))
+    mask = os.sched_getaffinity(0)
+    return sorted(mask.union(*(place for places in _list_openmp_places() if places[:1] == [mask] for place in places)))
+
+
+def set_thread_affinity(cpus: Iterable[int]) -> None:
+    """Restricts the calling thread to `cpus`. Does nothing on a platform without affinity masks."""
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, cpus)
+
+
+@contextlib.contextmanager
+def unpin_thread() -> Iterator[None]:
+    """Runs the body on `get_usable_cpus()`. Threads and processes that it starts inherit that mask."""
+    usable_cpus = set(get_usable_cpus())
+    mask = os.sched_getaffinity(0) if sys.platform == "linux" else usable_cpus
+    with contextlib.ExitStack() as stack:
+        if mask != usable_cpus:
+            stack.callback(set_thread_affinity, mask)
+            set_thread_affinity(usable_cpus)
+        yield
+
+
 def get_cpu_count() -> int:
-    """Returns the number of CPUs that this process can use, given its affinity mask and its CPU quota."""
+    """Returns the number of CPUs that this process can use, given `get_usable_cpus()` and its CPU quota."""
     import loky  # Deferred, since importing it takes tens of milliseconds.
 
     # loky reads the quota at the root of the hierarchy. Slurm and systemd set theirs on a nested cgroup.
     quotas = [math.ceil(quota / period) for quota, period in _read_cgroup_limits("cpu", _CPU_QUOTA_FILES)]
-    return min([loky.cpu_count(), *quotas])
+    with unpin_thread():
+        return min([loky.cpu_count(), *quotas])
 
 
 def get_available_memory() -> int:
@@ -44,6 +81,22 @@ def require_memory(required_bytes: int, description: str) -> None:
             f"{description} would need {required_bytes / 2**30:,.1f} GiB of memory, and "
             f"{available_bytes / 2**30:,.1f} GiB is free: lower num_envs, img_height, img_width or stack_num"
         )
+
+
+def _list_openmp_places() -> Iterator[list[set[int]]]:
+    """Yields the places of each loaded OpenMP runtime. A place is a set of CPUs to which it binds a thread."""
+    if not any(name in os.environ for name in _OPENMP_BINDING_VARIABLES):
+        return
+    for path in set(_OPENMP_RUNTIME_PATTERN.findall(os.fsdecode(Path("/proc/self/maps").read_bytes()))):
+        with contextlib.suppress(OSError, AttributeError):  # A deleted file, or a runtime older than OpenMP 4.5.
+            runtime = ctypes.CDLL(path)
+            yield [_read_openmp_place(runtime, index) for index in range(runtime.omp_get_num_places())]
+
+
+def _read_openmp_place(runtime: ctypes.CDLL, index: int) -> set[int]:
+    cpus = (ctypes.c_int * runtime.omp_get_place_num_procs(index))()
+    runtime.omp_get_place_proc_ids(index, cpus)
+    return set(cpus)
 
 
 def _read_cgroup_limits(controller: str, file_groups: tuple[tuple[str, ...], ...]) -> Iterator[list[int]]:

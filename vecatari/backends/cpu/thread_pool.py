@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from vecatari.backends.cpu import work_queue
-from vecatari.backends.cpu.resource_limits import get_cpu_count
+from vecatari.backends.cpu.resource_limits import get_cpu_count, get_usable_cpus, set_thread_affinity
 from vecatari.jit.cpython import get_api_address
 from vecatari.jit.library import Export
 from vecatari.jit.once import build_once
@@ -175,9 +175,8 @@ class ThreadPool:
             finished.acquire()
 
     def _run_worker(self, index: int, initialize: Callable[[int], None] | None, work: Callable[..., int]) -> None:
-        if self._affinity_offset >= 0 and hasattr(os, "sched_setaffinity"):
-            cpus = sorted(os.sched_getaffinity(0))
-            os.sched_setaffinity(0, [cpus[(self._affinity_offset + index) % len(cpus)]])
+        cpus = get_usable_cpus()
+        set_thread_affinity(cpus if self._affinity_offset < 0 else [cpus[(self._affinity_offset + index) % len(cpus)]])
         if initialize is not None:
             initialize(index)
         work(self.address, index)
