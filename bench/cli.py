@@ -26,5 +26,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--presets", nargs="+", choices=PRESETS, metavar="NAME", help="for presets and options (default: all)"
     )
     group.add_argument("--playthroughs", type=parse_path, metavar="DIRECTORY", help="GAME.npz files, for playthroughs")
+    group.add_argument("--against", type=parse_path, metavar="DIRECTORY", help="another checkout, for interfaces")
     parser.set_defaults(handler=partial(bench.run_command, suites=SUITES))
     return run_parser(parser, argv)

@@ -14,3 +14,4 @@ class ExtendedSettings(Settings):
 
     presets: Sequence[str] = tuple(PRESETS)
     playthroughs: Path | None = None
+    against: Path | None = None

@@ -1,4 +1,4 @@
-"""Large batches compared with the first of --envs, and each thread count compared with one thread and the peers."""
+"""Large batches compared with the first of --envs, and 2, 4, 8 or more threads compared with one and the peers."""
 
 import dataclasses
 from functools import partial
@@ -25,7 +25,7 @@ def create_cases(settings: Settings) -> Cases:
     if settings.threads > 1 and settings.peers:
         num_envs, subjects = settings.envs[0], list(settings.subject_engines)
         for game in settings.games:
-            for count in range(1, settings.threads + 1):
+            for count in _list_thread_counts(settings.threads):
                 targets = dataclasses.replace(settings, threads=count).create_targets(game, num_envs)
                 group, label = f"beside the peers, {format_count(num_envs, 'env')}", _format_label(game, count)
                 yield Case(group, label, partial(run_comparison, targets, subjects, settings))
@@ -35,9 +35,14 @@ def _create_thread_cases(name: str, engine: str, settings: Settings) -> Cases:
     group = f"{name}, {format_count(settings.envs[0], 'env')}"
     for game in settings.games:
         create_target = partial(BenchmarkTarget, "vecatari", game, settings.envs[0], options={"engine": engine})
-        for count in range(2, settings.threads + 1):
+        for count in _list_thread_counts(settings.threads)[1:]:
             targets = {"1 thread": create_target(1), "n threads": create_target(count)}
             yield _create_case(group, _format_label(game, count), targets, settings)
+
+
+def _list_thread_counts(max_count: int) -> list[int]:
+    """Returns the powers of two below `max_count`, and `max_count`."""
+    return [*(1 << exponent for exponent in range((max_count - 1).bit_length())), max_count]
 
 
 def _format_label(game: str, thread_count: int) -> str:

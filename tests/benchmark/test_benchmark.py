@@ -4,8 +4,10 @@ import contextlib
 import importlib.util
 import json
 import os
+import shutil
 import sys
 from collections import Counter
+from pathlib import Path
 
 import ale_py
 import cv2
@@ -14,6 +16,7 @@ import pytest
 from PIL import Image
 
 import vecatari
+from bench import interface_calls
 from bench.cli import main
 from bench.suites import preprocessing, presets, scaling
 from vecatari.benchmark import chart, throughput, timing
@@ -337,7 +340,7 @@ def test_playthrough_replay_must_match_the_recorded_rewards(run_bench, tmp_path,
     assert "is not a recording" in capsys.readouterr().err
 
 
-def test_the_scaling_suite_covers_every_thread_count_beside_the_peers(run_bench, monkeypatch):
+def test_the_scaling_suite_doubles_the_thread_count_beside_the_peers(run_bench, monkeypatch):
     thread_counts = []
 
     def record_thread_counts(targets, subjects, settings):
@@ -345,9 +348,9 @@ def test_the_scaling_suite_covers_every_thread_count_beside_the_peers(run_bench,
         return Comparison(dict.fromkeys(targets, (1,)), subjects)
 
     monkeypatch.setattr("bench.suites.scaling.run_comparison", record_thread_counts)
-    run_bench("--suite", "scaling", "--envs", 8, "--threads", 4, "--peers", "ale-py")
-    assert thread_counts[:3] == [{"1 thread": 1, "n threads": count} for count in (2, 3, 4)]
-    assert thread_counts[3:] == [{"vecatari": count, "ale-py": count} for count in (1, 2, 3, 4)]
+    run_bench("--suite", "scaling", "--envs", 8, "--threads", 6, "--peers", "ale-py")
+    assert thread_counts[:3] == [{"1 thread": 1, "n threads": count} for count in (2, 4, 6)]
+    assert thread_counts[3:] == [{"vecatari": count, "ale-py": count} for count in (1, 2, 4, 6)]
 
 
 def test_the_overhead_suite_compares_subset_calls_with_a_small_batch(run_bench, monkeypatch):
@@ -374,6 +377,7 @@ def test_the_dropin_suite_compares_each_adapter_with_its_library_and_with_make(r
     [
         ("--suite playthroughs", "needs --playthroughs"),
         ("--suite playthroughs --playthroughs nowhere", "there is no GAME.npz"),
+        ("--suite interfaces --against nowhere", "must be a checkout"),
         ("--suite scaling --envs 8 --threads 1", "nothing to compare"),
     ],
 )
@@ -387,3 +391,31 @@ def test_a_suite_without_its_library_names_the_extra(suite, extra, monkeypatch, 
     monkeypatch.setitem(sys.modules, extra, None)
     assert main(["--suite", suite]) == 1
     assert f"pip install 'vecatari[{extra}]'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("label", interface_calls.INTERFACES)
+def test_each_interface_call_can_be_repeated(label):
+    interface = interface_calls.INTERFACES[label]
+    pytest.importorskip(interface.required_module)
+    interface_calls.start_session(label, False, "breakout", "auto", 1)
+    try:
+        assert interface_calls.time_calls(3) > 0
+    finally:
+        interface_calls.end_session()
+
+
+def test_the_interfaces_suite_imports_the_other_checkout_and_installs_a_handler(run_bench, tmp_path, monkeypatch):
+    # The other checkout's set_ram records whether a handler is installed.
+    package_directory = shutil.copytree(Path(vecatari.__file__).parent, tmp_path / "vecatari")
+    with open(package_directory / "__init__.py", "a") as file:
+        file.write(
+            "import pathlib, signal, vecatari\n"
+            "vecatari.AtariVectorEnv.set_ram = lambda *_: "
+            "pathlib.Path(__file__).with_name(f'{callable(signal.getsignal(signal.SIGTERM))}.log').touch()\n"
+        )
+    monkeypatch.setattr("bench.suites.interfaces.INTERFACES", {"set_ram": interface_calls.INTERFACES["set_ram"]})
+    tables = run_bench("--suite", "interfaces", "--against", tmp_path)
+    assert [list(table["rows"]["set_ram"]["samples"]) for table in tables.values()] == [
+        ["vecatari", "other checkout"]
+    ] * 2
+    assert {path.stem for path in package_directory.glob("*.log")} == {"False", "True"}

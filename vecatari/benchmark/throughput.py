@@ -33,6 +33,13 @@ def run_comparison(targets: Mapping[str, BenchmarkTarget], subjects: Collection[
     return dataclasses.replace(comparison, notes={**comparison.notes, **notes})
 
 
+def get_worker(name: str) -> Worker:
+    """Returns the worker `name`, which runs from its first use until `close_workers`."""
+    if name not in _workers:
+        _workers[name] = Worker(name)
+    return _workers[name]
+
+
 def close_workers() -> None:
     while _workers:
         _workers.popitem()[1].close()
@@ -43,9 +50,7 @@ def _start_sessions(
 ) -> tuple[dict[str, str | None], list[str]]:
     """Returns the engine name of each target that started, and an error message for each baseline that did not."""
     for name, target in targets.items():
-        if name not in _workers:
-            _workers[name] = Worker(name)
-        _workers[name].submit_call(start_session, target, warm_steps)
+        get_worker(name).submit_call(start_session, target, warm_steps)
     engines, start_errors = {}, []
     for name in targets:
         try:
