@@ -9,6 +9,7 @@ import sys
 import ale_py
 
 from vecatari.games.roms import get_rom_path
+from vecatari.hardware.constants import POWER_ON_SEED
 from vecatari.jit.once import build_once
 from vecatari.jit.pointers import Address
 
@@ -75,4 +76,6 @@ def find_method_addresses() -> dict[str, Address] | None:
 def create_interface() -> ale_py.ALEInterface:
     """Returns a new ALE instance, after restricting ALE's process-wide logging to errors."""
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    return ale_py.ALEInterface()
+    ale = ale_py.ALEInterface()
+    ale.setInt("system_random_seed", POWER_ON_SEED)  # After 0.12.1, ALE's default derives it from `random_seed`.
+    return ale
