@@ -88,3 +88,9 @@ def test_pickled_envs_continue_identically(make, closing, preset):
     play_trajectory(envs, 2)
     unpickled_envs, actions = closing(pickle.loads(pickle.dumps(envs))), make_random_actions(envs, 130)
     assert_same_calls(continue_trajectory(unpickled_envs, actions), continue_trajectory(envs, actions))
+
+
+@pytest.mark.parametrize("preset", ["dqn_zoo", "dreamer"])
+@pytest.mark.parametrize("game", ["JourneyEscape", "AirRaid"])
+def test_pillow_presets_equal_reference_on_screens_of_230_and_250_rows(make, interpreted, preset, game):
+    compare_with_reference(make, preset, game, 20)

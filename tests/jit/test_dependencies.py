@@ -27,6 +27,12 @@ def test_a_version_outside_the_range_is_rejected(monkeypatch, version):
         require_supported_version("numba")
 
 
+@pytest.mark.parametrize("version", ["0.68.0", "0.68.2rc1", "0.68.1+12.gabcdef"])
+def test_a_version_inside_the_range_is_accepted(monkeypatch, version):
+    monkeypatch.setattr(numba, "__version__", version)
+    assert require_supported_version("numba") is None
+
+
 @pytest.mark.parametrize("package", ["numba", "llvmlite"])
 def test_the_import_fails_before_it_calls_llvm(package):
     setup = f"import numba, llvmlite; {package}.__version__ = '0.44.0'; llvmlite.binding.initialize_native_target = 0"
