@@ -64,6 +64,9 @@ class Agent(nn.Module):
 
     def __init__(self, samples: Tensor, action_count: int, config: Config) -> None:
         super().__init__()
+        # Before compute capability 8, CUDA emulates bfloat16, and cuDNN does not support it.
+        has_bfloat16 = samples.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.trunk_dtype = torch.bfloat16 if has_bfloat16 else torch.float32
         self.block_size = config.convolutions[0][2] if config.convolutions else 0
         inputs = self.fold_blocks(samples).float()
         self.register_buffer("mean", inputs.mean(0))
@@ -102,8 +105,9 @@ class Agent(nn.Module):
         return self.convolutions(inputs.movedim(-1, 1)).movedim(1, -1).flatten(1)
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns the log-probabilities of all actions, and the values. On CUDA, the trunk runs in bfloat16."""
-        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=inputs.is_cuda, cache_enabled=False):
+        """Returns the log-probabilities of all actions, and the values. The trunk runs in `trunk_dtype`."""
+        uses_bfloat16 = self.trunk_dtype is torch.bfloat16
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=uses_bfloat16, cache_enabled=False):
             features = self.dense(self.convolve(inputs)).float()
         return self.actor(features).log_softmax(1), self.critic(features).squeeze(1)
 
@@ -156,7 +160,7 @@ class Trainer:
 
         shape = (config.rollout + 1, len(groups), group_size)  # The last step only provides the bootstrap values.
         with device:
-            self.inputs = torch.zeros(shape + self.agent.mean.shape, dtype=torch.bfloat16 if is_cuda else torch.float32)
+            self.inputs = torch.zeros(shape + self.agent.mean.shape, dtype=self.agent.trunk_dtype)
             self.actions = torch.zeros(shape, dtype=torch.int64)
             self.log_probs, self.values, self.advantages, self.returns = torch.zeros(4, *shape)
             self.permutation = torch.arange(self.actions[:-1].numel())
