@@ -23,7 +23,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 0 # A test reads the last release's docs.
+          fetch-depth: 0 # A test reads the released docs.
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run
 
@@ -50,5 +50,4 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install -e ".[test]" "numpy==${{ matrix.numpy }}.*"
-      # With CI set, the tests of the RL libraries would fail instead of being skipped.
-      - run: CI="" python -m pytest -n auto
+      - run: python -m pytest -n auto

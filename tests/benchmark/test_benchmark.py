@@ -289,6 +289,7 @@ def test_resets_suite_reports_the_cost_in_steps_and_the_seeded_time(run_bench, m
         assert (row["unit"], row["lower_is_better"], list(row["samples"])) == (unit, True, ["vecatari"])
 
 
+@pytest.mark.extended_by_extras
 def test_contention_suite_compares_thread_counts_with_one_thread(run_bench, monkeypatch):
     monkeypatch.setattr("bench.suites.contention._PROCESSES_PER_CPU", 1)
     monkeypatch.setattr("bench.suites.contention._PAUSED_STEP_COUNT", 2)

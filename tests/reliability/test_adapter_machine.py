@@ -131,6 +131,7 @@ class AdapterMachine(RuleBasedStateMachine):
             driver.close()
 
 
+@pytest.mark.extended_by_extras
 @pytest.mark.parametrize("name", DRIVERS)
 def test_random_call_sequences_on_an_adapter_match_plain_envs(name, longer, request):
     pytest.importorskip(DRIVERS[name].library)
