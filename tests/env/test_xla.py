@@ -12,7 +12,7 @@ import vecatari
 jax = pytest.importorskip("jax")
 
 from tests.support.jax_rollouts import assert_results_equal, get_item, scan_steps  # noqa: E402
-from vecatari.env.xla import primitive  # noqa: E402
+from vecatari.env.xla import compat  # noqa: E402
 
 ENV_COUNT, STEP_COUNT = 4, 40
 SHORT_GAMES = {"max_num_frames_per_episode": 70, "num_threads": 2, "record_episode_statistics": True}
@@ -74,14 +74,14 @@ def test_continuous_actions_equal_python(make_pair):
 
 
 def test_x64_mode_keeps_64_bit_info(make_pair):
-    with jax.enable_x64():
+    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64():
         envs, handle, reset, step = make_pair(autoreset_mode="SameStep")
         assert jax.eval_shape(step, handle, ACTIONS[0])[1][-1]["frame_number"].dtype == np.int64
         assert_scan_equal(envs, handle, reset, step, ACTIONS)
 
 
 def test_accelerator_callback_equals_python(make_pair, monkeypatch):
-    monkeypatch.setattr(primitive, "call_handler", primitive.call_host)
+    monkeypatch.setattr(compat, "is_partitioned", lambda context: True)
     envs, handle, reset, step = make_pair(autoreset_mode="SameStep")
     assert_scan_equal(envs, handle, reset, step, ACTIONS)
     with pytest.raises(Exception, match="stale for env 0"):

@@ -37,6 +37,7 @@ CALL_FRAME = struct(
 CallFrame: TypeAlias = Struct
 
 _METADATA_EXTENSION_TYPE = 1
+_MINOR_VERSION = 3  # Versions 0.1 to 0.3 have the same layouts of these structs.
 _VERSION_SIZE, _ERROR_ARGUMENTS_SIZE = _VERSION.itemsize, _ERROR_ARGUMENTS.itemsize
 
 
@@ -47,7 +48,9 @@ def answer_metadata_query(frame: CallFrame) -> bool:
         return False
     metadata = as_struct(as_struct(frame.extension, _METADATA_EXTENSION).metadata, _METADATA)
     version, metadata.traits = metadata.version, 0
-    version.struct_size, version.extension, version.major, version.minor = _VERSION_SIZE, 0, 0, 1
+    version.struct_size, version.extension, version.major = _VERSION_SIZE, 0, 0
+    # XLA rejects a handler that is newer than itself. An XLA that passes no API here has version 0.1.
+    version.minor = min(_MINOR_VERSION, as_struct(frame.api, _API).version.minor) if frame.api else 1
     return True
 
 

@@ -3,9 +3,9 @@
 A handle is an int32 array with a row (env index, counter) for each env that a call acts on, in any order. Every other
 buffer of the call has the same rows. A call that succeeds increments its envs' counters.
 
-The operands are the handle and then, for a step, int32 actions and optional float32 strengths, or for a reset, int64
-seeds and an optional bool mask. The results are the new handle, the observations, the requested columns, and
-optionally the final observations.
+The operands are the session's ID in each row, the handle, and then, for a step, int32 actions and optional float32
+strengths, or for a reset, int64 seeds and an optional bool mask. The results are the new handle, the observations, the
+requested columns, and optionally the final observations.
 """
 
 import enum
@@ -34,7 +34,7 @@ from vecatari.jit.pointers import (
     view_array,
 )
 
-MAX_OPERAND_COUNT, MAX_RESULT_COUNT = 3, COLUMN_COUNT + 3
+MAX_OPERAND_COUNT, MAX_RESULT_COUNT = 4, COLUMN_COUNT + 3
 MESSAGE_SIZE = 256
 _TEMPLATE_SIZE = 200  # Leaves room for two numbers of 20 characters.
 _PLACEHOLDER, _MINUS, _ZERO = b"%-0"
@@ -88,6 +88,8 @@ MESSAGES = {
 _TEMPLATES = np.array([MESSAGES[error] for error in Error], f"S{_TEMPLATE_SIZE}").view(np.uint8)
 
 SESSION = struct(
+    next=np.int64,  # The address of the next session of the process, or 0.
+    id=ATOMIC,  # 0 while the session is unused.
     lock=np.int64,  # Held during each request.
     acquire_lock=np.int64,
     release_lock=np.int64,
@@ -109,11 +111,11 @@ SESSION = struct(
     seeds=BUFFER,
     reset_mask=BUFFER,
 )
-"""The connection between programs and one batch. It is never freed, since a compiled program holds its address."""
+"""The connection between programs and one batch. It is reused for later batches, since a request may be reading it."""
 Session: TypeAlias = Struct
 
 REQUEST = struct(
-    session=np.int64,
+    first_session=np.int64,
     operation=np.int64,
     row_count=np.int64,
     column_mask=np.int64,  # Bit i requests the column COLUMN_NAMES[i].
@@ -176,10 +178,16 @@ def _acquire_lock(session: Session) -> None:
 @kernel
 def _run_request(request: Request, operands: Array, results: Array, message: Array) -> int:
     """Returns an Error. XLA may run requests for different envs on several threads, which the lock serializes."""
-    session = as_struct(request.session, SESSION)
+    session, session_id = as_struct(request.first_session, SESSION), view_array(operands[0], 4, np.int32)[0]
+    while session.next and atomic_load(session.id) != session_id:
+        session = as_struct(session.next, SESSION)
+    if atomic_load(session.id) != session_id:
+        return _report_error(message, Error.CLOSED.value, 0, 0)
+    operands = operands[1:]
     handle = view_array(operands[0], 8 * request.row_count, np.int32)
     _acquire_lock(session)
-    error = _report_error(message, atomic_load(session.unavailable_reason), 0, 0)
+    reason = atomic_load(session.unavailable_reason)
+    error = _report_error(message, reason if atomic_load(session.id) == session_id else Error.CLOSED.value, 0, 0)
     if error == Error.NONE:
         error = _select_envs(session, handle, message)
     if error == Error.NONE:

@@ -1,7 +1,9 @@
 """The host side of `xla_kernels`: it owns a batch's SESSION, and runs requests on NumPy arrays."""
 
 import ctypes
+import itertools
 import secrets
+import threading
 import time
 from collections.abc import Sequence
 
@@ -24,10 +26,30 @@ _ENV_ARRAY_DTYPES = {
     "seeds": np.int64,
     "reset_mask": np.bool_,
 }
+_session_ids = itertools.count(1)
+_sessions = [np.zeros(1, SESSION)]
+"""A linked list, which grows to the largest number of sessions that were open at once. The first one is never used."""
+_unused_sessions: list[np.ndarray] = []
+_list_lock = threading.Lock()
+FIRST_SESSION_ADDRESS = get_array_address(_sessions[0])
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_sessions))  # A program may run at any later time, even at exit.
+
+
+def _acquire_session() -> np.ndarray:
+    with _list_lock:
+        if _unused_sessions:
+            return _unused_sessions.pop()
+        session = np.zeros(1, SESSION)
+        session["lock"] = allocate_lock()
+        session["acquire_lock"] = get_api_address("PyThread_acquire_lock")
+        session["release_lock"] = get_api_address("PyThread_release_lock")
+        _sessions.append(session)
+        _sessions[-2]["next"] = get_array_address(session)
+        return session
 
 
 class XlaSession:
-    """Connects XLA programs to `batch`. Requests fail until `unblock`, and `block` must precede the batch's `close`."""
+    """Connects XLA programs to `batch`. Requests fail until `unblock`, and `close` must precede the batch's `close`."""
 
     def __init__(self, batch: CpuBatch) -> None:
         self._batch = batch
@@ -38,12 +60,9 @@ class XlaSession:
         self.counters[:] = secrets.randbits(30)
         self._arrays["initial_seeds"][:] = [secrets.randbits(31) for _ in range(batch.size)]
 
-        session = np.zeros(1, SESSION)
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))  # A program may run at any later time, even at exit.
-        self.address = get_array_address(session)
-        session["lock"] = allocate_lock()
-        session["acquire_lock"] = get_api_address("PyThread_acquire_lock")
-        session["release_lock"] = get_api_address("PyThread_release_lock")
+        self._session = session = _acquire_session()
+        self.address, self.id = get_array_address(session), next(_session_ids)
+        session["clock_gettime"] = 0
         session["control"], session["observations"] = batch.control_address, get_array_address(batch.observations)
         session["step_batch"] = batch_kernels.step_batch.address
         session["reset_batch"] = batch_kernels.reset_batch.address
@@ -54,6 +73,13 @@ class XlaSession:
             session["clock_gettime"], session["clock_id"] = get_api_address("clock_gettime"), time.CLOCK_MONOTONIC
             session["clock_offset"] = time.perf_counter() - time.clock_gettime(time.CLOCK_MONOTONIC)
         self.block(Error.PYTHON_CALL)
+        session["id"] = self.id
+
+    def close(self) -> None:
+        """Rejects all later requests, and waits for the one in progress."""
+        self._session["id"] = 0
+        self.block(Error.CLOSED)
+        _unused_sessions.append(self._session)
 
     def block(self, reason: Error) -> None:
         """Makes later requests fail with `reason`, and waits for the one in progress."""

@@ -12,7 +12,6 @@ from vecatari.backends.cpu.batch import CpuBatch
 from vecatari.backends.cpu.xla_kernels import Error
 from vecatari.backends.cpu.xla_session import XlaSession
 from vecatari.env.batch_driver import BatchDriver
-from vecatari.env.xla.primitive import create_request_runner
 
 
 class XlaConnection:
@@ -23,8 +22,7 @@ class XlaConnection:
             raise ValueError("xla() needs envs that run in this process, but these are sharded")
         self._driver: BatchDriver | None = driver
         self._session: XlaSession | None = XlaSession(driver.batch)
-        self.session_address = self._session.address
-        self.run_request = create_request_runner()
+        self.session_id = self._session.id
         self._callback_thread_ids: set[int] = set()
         weakref.finalize(envs, self._wait_and_close)  # At exit, it runs before the thread pool's earlier finalizer.
 
@@ -74,7 +72,7 @@ class XlaConnection:
     def close(self) -> None:
         """Rejects all later programs, and releases the batch."""
         if self._session is not None:
-            self._session.block(Error.CLOSED)
+            self._session.close()
         self._driver = self._session = None
 
     def abandon(self) -> None:

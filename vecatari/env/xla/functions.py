@@ -10,7 +10,7 @@ import numpy as np
 from vecatari.backends.cpu.xla_kernels import Operation
 from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.env.xla.operands import encode_actions, encode_reset, validate_handle
-from vecatari.env.xla.primitive import RequestSpec, Response
+from vecatari.env.xla.primitive import RequestSpec, Response, require_cpu_backend, run_request
 from vecatari.episode.columns import INFO_NAMES, OUTCOME_NAMES, STATISTIC_NAMES
 
 Info = dict[str, Any]
@@ -20,6 +20,7 @@ class XlaFunctions:
     """The traceable calls on `envs`, which it keeps alive. Adapters build their forms on the `request_` methods."""
 
     def __init__(self, envs: AtariVectorEnv) -> None:
+        require_cpu_backend()
         self.envs, self.connection = envs, envs._connect_xla()
         options = envs.options
         self._threshold = options.continuous_action_threshold if options.continuous else None
@@ -84,17 +85,17 @@ class XlaFunctions:
         """Runs `reset`, and returns the columns `column_names`."""
         handle = validate_handle(handle)
         operation, operands = encode_reset(seed, reset_mask, len(handle))
-        return self.connection.run_request(self._create_spec(operation, column_names), handle, *operands)
+        return run_request(self._create_spec(operation, column_names), self.connection.session_id, handle, *operands)
 
     def request_step(self, handle: Any, actions: Any, column_names: Iterable[str]) -> Response:
         """Runs `step`, and returns the columns `column_names`."""
         handle = validate_handle(handle)
         operands = encode_actions(actions, len(handle), self._threshold)
-        return self.connection.run_request(self._create_spec(Operation.STEP, column_names), handle, *operands)
+        return run_request(
+            self._create_spec(Operation.STEP, column_names), self.connection.session_id, handle, *operands
+        )
 
     def _create_spec(self, operation: Operation, column_names: Iterable[str]) -> RequestSpec:
         space: Any = self.envs.single_observation_space
         has_final = self._is_same_step and operation == Operation.STEP
-        return RequestSpec(
-            self.connection.session_address, operation, space.shape, space.dtype, frozenset(column_names), has_final
-        )
+        return RequestSpec(operation, space.shape, space.dtype, frozenset(column_names), has_final)
