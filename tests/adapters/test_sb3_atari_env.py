@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-import warnings
 
 import pytest
 from hypothesis import given, settings
@@ -12,11 +11,11 @@ pytest.importorskip("stable_baselines3")
 
 from stable_baselines3.common import env_util
 from stable_baselines3.common.monitor import load_results
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import SubprocVecEnv
 
 import vecatari
 from tests.support.drop_in_comparisons import compare_atari_envs
-from vecatari.adapters.sb3 import make_atari_env, make_vec_env
+from vecatari.adapters.sb3 import make_atari_env
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 FRAME_LIMIT = "max_num_frames_per_episode"
@@ -120,24 +119,3 @@ def test_ids_always_run_on_vecatari(closing):
 def test_unknown_arguments_raise(name):
     with pytest.raises(TypeError, match="unknown_name"):
         make_atari_env("PongNoFrameskip-v4", **{name: {"unknown_name": 1}})
-
-
-def test_only_stacking_a_stack_warns(closing):
-    stacked = closing(make_vec_env("Pong"))
-    with pytest.warns(UserWarning, match="VecFrameStack gives 16") as caught:
-        VecFrameStack(VecNormalize(stacked, norm_obs=False), 4)
-    assert [warning.filename for warning in caught] == [__file__]
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        VecFrameStack(stacked, 1)
-        assert VecFrameStack(closing(make_atari_env("PongNoFrameskip-v4")), 4).reset().shape == (1, 84, 84, 4)
-
-
-def test_a_reset_after_an_interrupt_starts_seeded_games(closing):
-    envs, expected_envs = (closing(make_atari_env("BreakoutNoFrameskip-v4", 2, seed=3)) for _ in range(2))
-    envs.reset()
-    envs.batch._batch.cancel_pending()  # As Ctrl-C does during a step.
-    envs.seed(3)
-    for each in (envs, expected_envs):
-        each.reset()
-    assert envs.batch.clone_state() == expected_envs.batch.clone_state()

@@ -171,7 +171,7 @@ def test_pickle_keeps_the_final_observation_of_a_step_in_flight(device, closing)
 
 def test_every_byte_scales_as_in_numpy(device, closing):
     pair = closing(EnvPair(device, num_envs=2, obs_type="ram", scale="unit"))
-    plan = pair.actual._frame_batch.stacked_plan
+    plan = pair.actual._batch.stacked_plan
     rings = DeviceFrameRings(plan, 2, pair.actual.device)
     [rows] = rings.upload_rows(np.arange(2))
     rings.store(rows, torch.arange(256, dtype=torch.uint8).view(2, 128))

@@ -8,7 +8,6 @@ import pytest
 
 from tests.backends.known_answers import CASES, compute_answer
 from vecatari.backends.cpu import build_check
-from vecatari.backends.cpu.batch import CpuBatch
 from vecatari.backends.cpu.known_answers import ANSWERS, get_case_name
 from vecatari.engines.ale.engine import AleEngine
 from vecatari.engines.native import exports
@@ -57,7 +56,7 @@ def test_stored_answers_equal_those_of_gymnasiums_wrappers(case):
 
 def test_the_native_engine_reproduces_every_stored_answer():
     actual = {
-        get_case_name(name, pipeline): build_check.run_case((InterpretedEngine, GAMES[name], pipeline), CpuBatch)
+        get_case_name(name, pipeline): build_check.run_case((InterpretedEngine, GAMES[name], pipeline))
         for name, pipeline in CASES
     }
     assert actual == ANSWERS
@@ -91,8 +90,8 @@ def test_a_wrong_translation_is_rejected_and_removed(private_cache):
 def test_checking_all_engines_rejects_and_removes_a_wrong_translation(private_cache):
     boxing, pong = (load_or_build(NativeEngine.list_build_jobs(GAMES[name])[-1]) for name in ("boxing", "pong"))
     boxing.entry.write(pong.object_file)
-    program = "from vecatari.backends.cpu import batch, build_check as check\n"
-    program += "check.check_all_engines([check.GAMES['boxing']], batch.CpuBatch)"
+    program = "from vecatari.backends.cpu import build_check as check\n"
+    program += "check.check_all_engines([check.GAMES['boxing']])"
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "RuntimeError: the native engine gives wrong results here: boxing differs" in result.stderr
     assert {"boxing", "console"} & list_entry_names(private_cache) == {"console"}

@@ -1,21 +1,30 @@
 """Tests the thread pool with jobs written in Python that record their calls."""
 
-import ctypes
 import os
 import threading
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import vecatari
-from vecatari.backends.cpu.thread_pool import ThreadPoolOwner
-from vecatari.jit.library import get_c_function_type
+from vecatari.backends.cpu import work_queue
+from vecatari.backends.cpu.thread_pool import PythonJob, ThreadPoolOwner
+from vecatari.jit.pointers import get_array_address
 
 
 def make_python_job(function):
-    c_function = get_c_function_type(4)(function)
-    return SimpleNamespace(address=ctypes.cast(c_function, ctypes.c_void_p).value, keep=c_function)
+    return PythonJob(function, [])
+
+
+def submit_tasks(owner, job, indices, caller_participates):
+    pool, indices = owner.get_pool(), np.ascontiguousarray(indices, np.int64)
+    pool.start_workers(caller_participates=caller_participates)
+    work_queue.submit.call(pool.address, job.address, 0, get_array_address(indices), len(indices), caller_participates)
+
+
+def wait_for_tasks(owner, max_unfinished=0):
+    while not work_queue.wait.call(owner.get_pool().address, max_unfinished):
+        pass
 
 
 @pytest.mark.parametrize(("env_count", "thread_count"), [(1, 1), (7, 2), (16, 4), (5, 5), (70, 37)])
@@ -34,30 +43,6 @@ def test_each_submitted_index_runs_once(env_count, thread_count, caller_particip
     owner.close()
 
 
-def test_a_blocked_task_does_not_delay_the_other_tasks():
-    release_event = threading.Event()
-    job = make_python_job(lambda context, index, argument, thread_index: index or release_event.wait(30))
-    owner, indices = ThreadPoolOwner(4, 2, 0, referents=job), np.arange(4)
-    owner.get_pool().submit_background(job, indices, 0, caller_participates=False)
-    owner.get_pool().wait(max_unfinished=1)
-    first_finished = owner.get_pool().sort_by_finish_time(indices)[:3]
-    release_event.set()
-    assert sorted(first_finished) == [1, 2, 3]
-    owner.close()
-
-
-@pytest.mark.parametrize("index_count", [1, 4])
-def test_background_tasks_of_a_participating_caller_run_without_a_wait(index_count):
-    finished = threading.Semaphore(0)
-    job = make_python_job(lambda *arguments: finished.release() or 0)
-    owner = ThreadPoolOwner(4, 2, 0, referents=job)
-    for _ in range(20):
-        owner.get_pool().submit_background(job, np.arange(index_count), 0, caller_participates=True)
-        assert all(finished.acquire(timeout=30) for _ in range(index_count))
-        owner.get_pool().wait()
-    owner.close()
-
-
 def test_a_participating_caller_returns_from_a_partial_wait():
     """The only worker blocks in its first task, so the caller must run the others."""
     started_event, release_event, finished = threading.Event(), threading.Event(), []
@@ -71,10 +56,10 @@ def test_a_participating_caller_returns_from_a_partial_wait():
 
     job = make_python_job(run_task)
     owner, indices = ThreadPoolOwner(8, 2, 0, referents=job), np.arange(8)
-    owner.get_pool().submit_background(job, indices, 0, caller_participates=True)
+    submit_tasks(owner, job, indices, caller_participates=True)
     assert started_event.wait(30)
-    owner.get_pool().wait(max_unfinished=5)
-    assert finished == owner.get_pool().sort_by_finish_time(indices)[:3].tolist()
+    wait_for_tasks(owner, max_unfinished=5)
+    assert len(finished) == 3
     release_event.set()
     owner.close()
 
@@ -105,12 +90,12 @@ def test_a_partial_wait_does_not_depend_on_blocked_tasks(env_count, thread_count
         indices, release_event = rng.permutation(env_count), threading.Event()
         blocked = dict.fromkeys(rng.permutation(env_count)[: rng.integers(thread_count)].tolist(), release_event)
         for index_chunk in np.array_split(indices, 3):
-            owner.get_pool().submit_background(job, index_chunk, 0, caller_participates=False)
-        owner.get_pool().wait(max_unfinished=len(blocked))
+            submit_tasks(owner, job, index_chunk, caller_participates=False)
+        wait_for_tasks(owner, max_unfinished=len(blocked))
         expected = set(range(env_count)) - set(blocked)
-        assert set(finished) == set(indices[owner.get_pool().sort_by_finish_time(indices)[: len(expected)]]) == expected
+        assert set(finished) == expected
         release_event.set()
-        owner.get_pool().wait()
+        wait_for_tasks(owner)
         assert sorted(finished) == list(range(env_count))
         finished.clear()
     owner.close()

@@ -3,6 +3,7 @@
 import copy
 import functools
 import pickle
+import time
 
 import gymnasium
 import numpy as np
@@ -133,11 +134,14 @@ def test_record_episode_statistics_overrides_the_preset(make):
     assert wrapped.return_queue
 
 
-def test_the_duration_runs_from_the_start_of_each_game(make, monkeypatch):
-    clock = iter(range(100, 1000))  # One second for each call.
-    envs = make("Pong", noop_max=0, record_episode_statistics=True, **{FRAME_CAP_OPTION: 12})
-    monkeypatch.setattr("vecatari.backends.cpu.batch.time", type("Clock", (), {"perf_counter": clock.__next__}))
-    assert [info["episode"]["t"][0] for ended, info in collect_results(envs, 8) if ended[0]] == [3, 3]
+def test_the_duration_runs_from_the_start_of_each_game(make):
+    envs = make("Pong", noop_max=0, record_episode_statistics=True, **{FRAME_CAP_OPTION: 4})
+    for start_game in (envs.reset, lambda: envs.step([0])):
+        times = [time.perf_counter()]
+        for call in (start_game, lambda: time.sleep(0.02), lambda: envs.step([0])):
+            result = call()
+            times.append(time.perf_counter())
+        assert times[2] - times[1] - 1e-6 <= result[-1]["episode"]["t"][0] <= times[3] - times[0]
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])

@@ -1,5 +1,7 @@
 """Tests Gymnasium's vector wrappers with games of different heights, and with a `batch_size` below `num_envs`."""
 
+import pickle
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
@@ -28,7 +30,10 @@ OBSERVATION_CASES = {
 
 
 def make_partial_batch(**options):
-    return vecatari.make("Pong", 4, batch_size=2, noop_max=0, **options)
+    """Gymnasium's wrappers take `num_envs` for the number of rows."""
+    envs = vecatari.make("Pong", 4, batch_size=2, noop_max=0, **options)
+    envs.num_envs = envs.batch_size
+    return envs
 
 
 class StepRecorder(wrappers.TransformReward):
@@ -58,7 +63,7 @@ def test_observation_wrappers_transform_the_rows_of_a_partial_batch(name):
     inner_envs = StepRecorder(make_partial_batch(**options))
     envs = getattr(wrappers, name)(inner_envs, *arguments)
     observations = run_steps(envs)[0]
-    assert observations.shape == envs.observation_space.shape and envs.num_envs == 4
+    assert observations.shape == envs.observation_space.shape
     np.testing.assert_allclose(observations, transform(inner_envs.observations), atol=1e-6)
 
 
@@ -86,11 +91,26 @@ def test_info_reward_and_normalization_wrappers_accept_a_partial_batch():
 
 @pytest.mark.parametrize("wrapper_type", [wrappers.RecordEpisodeStatistics, wrappers.NormalizeReward])
 @pytest.mark.parametrize("batch_size", [1, 2])
-def test_wrappers_with_state_for_each_row_reject_a_partial_batch(wrapper_type, batch_size):
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_wrappers_with_state_for_each_env_fail_on_a_partial_batch(wrapper_type, batch_size, mode):
     for wrap in (lambda envs: envs, StepRecorder):
-        with pytest.raises(ValueError, match=f"{wrapper_type.__name__}.* batch_size={batch_size}"):
-            wrapper_type(wrap(vecatari.make("Pong", 4, batch_size=batch_size)))
+        envs = wrapper_type(wrap(vecatari.make("Pong", 4, batch_size=batch_size, autoreset_mode=mode)))
+        envs.reset(seed=0)
+        with pytest.raises((ValueError, IndexError), match=r"broadcast|boolean index|batch_size=1"):
+            envs.step([0] * batch_size)
+        assert envs.num_envs == 4
     assert len(run_steps(wrapper_type(vecatari.make("Pong", 2, batch_size=2)))[0]) == 2
+
+
+def test_a_single_row_works_as_an_array_but_does_not_broadcast_over_the_envs():
+    with vecatari.make("Pong", 3, batch_size=1) as envs:
+        _, reward, terminated, truncated, info = run_steps(envs)
+    returns = np.ones(3)
+    returns[info["env_id"]] += reward + 1
+    assert sorted(returns) == [1, 1, 2] and type(terminated | truncated) is np.ndarray
+    assert type(pickle.loads(pickle.dumps(reward))) is np.ndarray
+    with pytest.raises(ValueError, match="batch_size=1"):
+        returns += reward
 
 
 def test_render_pads_to_one_height_and_get_screens_does_not(make):
@@ -109,12 +129,6 @@ def test_record_video_shows_all_envs(tmp_path, batch_size):
     [path] = tmp_path.glob("*.mp4")
     with moviepy.VideoFileClip(path) as clip:
         assert clip.size[0] * clip.size[1] == 4 * 250 * 160
-
-
-def test_record_video_by_episode_rejects_a_partial_batch(tmp_path):
-    pytest.importorskip("moviepy")
-    with pytest.raises(ValueError, match=r"RecordVideo.* batch_size=2"):
-        run_steps(wrappers.RecordVideo(make_partial_batch(render_mode="rgb_array"), str(tmp_path)))
 
 
 @pytest.mark.parametrize("batch_size", [0, 2])

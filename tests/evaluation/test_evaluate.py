@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import vecatari
+from vecatari.backends.cpu.batch import CpuBatch
 from vecatari.games import ATARI_5, GAMES
 
 OPTIONS = {"obs_type": "ram", "stack_num": 1, "frameskip": 8}
@@ -51,17 +52,19 @@ def test_results_are_indexed_by_any_name_of_a_game():
 
 
 def test_every_emulated_step_is_counted(monkeypatch, engine):
-    sent_counts, send = [], vecatari.AtariVectorEnv.send
+    emulated_frames, step = [], CpuBatch.step
 
-    def count_envs(envs, actions, env_ids):
-        sent_counts.append(len(env_ids))
-        send(envs, actions, env_ids)
+    def count_frames(batch, *arguments):
+        frames_before = batch.engine.abis["frame_number"].sum()
+        result = step(batch, *arguments)
+        emulated_frames.append(batch.engine.abis["frame_number"].sum() - frames_before)
+        return result
 
-    monkeypatch.setattr(vecatari.AtariVectorEnv, "send", count_envs)
+    monkeypatch.setattr(CpuBatch, "step", count_frames)
     result = vecatari.evaluate(
         hash_observations, "breakout", 4, num_envs=3, engine=engine, **OPTIONS | {"frameskip": 1}, max_episode_steps=700
     )
-    assert sum(sent_counts) == result.lengths["breakout"].sum()
+    assert sum(emulated_frames) == result.lengths["breakout"].sum()
     assert len(set(result.lengths["breakout"])) > 1
 
 

@@ -17,7 +17,8 @@ import pytest
 from tests.support import fake_builds
 from tests.support.ctrl_c import POPEN_OPTIONS, send_ctrl_c
 from tests.support.fake_builds import create_job, list_builds, wait_until
-from vecatari.backends.cpu import batch_kernels, builds
+from vecatari.backends.cpu import builds
+from vecatari.batch import bindings
 from vecatari.jit import cache, compiler_process, scheduler
 
 UNGUARDED_SCRIPT = """
@@ -155,7 +156,7 @@ def test_a_child_generates_the_same_machine_code_as_the_parent():
         sections = llvm.ObjectFileRef.from_data(object_file).sections()
         return [section.data() for section in sections if section.is_text()]
 
-    job = batch_kernels.LIBRARY.build_job
+    job = bindings.LIBRARY.build_job
     with contextlib.closing(compiler_process.CompilerProcess()) as process:
         actual = get_machine_code(process.build(job))
     assert any(actual) and actual == get_machine_code(job.build())

@@ -1,4 +1,4 @@
-"""Tests the envs with Ctrl-C, interpreter exit, forked and spawned processes, and threads."""
+"""Tests the envs with interpreter exit, forked and spawned processes, and threads."""
 
 import contextlib
 import mmap
@@ -14,10 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 import pytest
-from gymnasium.error import ResetNeeded
 
 from tests import soak
-from tests.support.signals import interrupt_when
 from tests.support.trajectories import (
     assert_same_calls,
     continue_trajectory,
@@ -25,7 +23,6 @@ from tests.support.trajectories import (
     play_trajectory,
     split_rows,
 )
-from vecatari.backends.cpu.thread_pool import ThreadPool
 
 TIMEOUT_SECONDS = 120
 
@@ -53,50 +50,6 @@ def _send_result(sender, function, *arguments):
         sender.send(function(*arguments))
     except Exception as error:
         sender.send(error)
-
-
-@pytest.mark.parametrize("thread_count", [1, 2])
-def test_ctrl_c_stops_a_step_part_way_and_a_reset_or_restore_recovers(make, engine, thread_count):
-    env_count = 10 if engine == "ale" else 200  # A step of over a second.
-    envs = make("Pong", env_count, frameskip=1000, num_threads=thread_count)
-    expected, states = split_rows(envs.reset(seed=0)), envs.clone_state()
-    frame_numbers = envs._batch.engine.abis["frame_number"]
-    initial_frame_numbers = frame_numbers.copy()
-    interrupt_when(lambda: (frame_numbers > initial_frame_numbers).any())
-    with pytest.raises(KeyboardInterrupt):
-        envs.step(np.zeros(env_count, int))
-    assert (frame_numbers == initial_frame_numbers).any() and not envs._batch.pool.unfinished_count
-    with pytest.raises(ResetNeeded, match="interrupted"):
-        envs.step(np.zeros(env_count, int))
-    assert split_rows(envs.reset(seed=0) if thread_count == 1 else envs.restore_state(states)) == expected
-
-
-def test_ctrl_c_during_recv_keeps_the_pending_results(make, engine):
-    env_count = 4 if engine == "ale" else 100
-    envs = make("Pong", env_count, frameskip=1000, num_threads=1)
-    envs.reset(seed=0)
-    frame_numbers = envs._batch.engine.abis["episode_frame_number"]
-    expected = frame_numbers + 1000
-    with pytest.raises(KeyboardInterrupt):
-        envs.send(np.zeros(env_count, int))
-        interrupt_when(lambda: frame_numbers[0] == expected[0])
-        envs.recv()
-    assert np.array_equal(envs.recv()[-1]["episode_frame_number"], expected)
-
-
-def test_an_interrupted_send_leaves_no_result_to_receive(make, monkeypatch):
-    def submit_and_interrupt(*arguments, submit=ThreadPool.submit, **keywords):
-        submit(*arguments, **keywords)
-        raise KeyboardInterrupt
-
-    envs = make("Pong", 2)
-    expected = play_trajectory(envs, 5)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(ThreadPool, "submit", submit_and_interrupt)
-        envs.send([0, 0])
-    with pytest.raises(ResetNeeded, match="interrupted"):
-        envs.recv()
-    assert_same_calls(play_trajectory(envs, 5), expected)
 
 
 UNCLOSED_ENVS_PROGRAM = """
@@ -144,16 +97,22 @@ def test_a_fork_with_a_step_in_flight_gets_an_error(make):
 
 
 @needs_fork
-def test_a_fork_during_another_threads_call_needs_a_reset(make):
-    envs = make("Pong", 2)
-    expected = play_trajectory(envs, 5)
+def test_a_fork_during_another_threads_call_keeps_the_games(make):
+    class BlockingActions:
+        def __array__(self, *arguments, **keywords):
+            entered.set()
+            assert forked.wait(TIMEOUT_SECONDS)
+            return actions[0]
+
+    envs, entered, forked = make("Pong", 2), threading.Event(), threading.Event()
+    play_trajectory(envs, 5)
+    actions = make_random_actions(envs, 1)
     with ThreadPoolExecutor(1) as executor:
-        executor.submit(envs._guard.call_lock.acquire).result()
-        try:
-            assert isinstance(run_in_child("fork", envs.step, [0, 0]), ResetNeeded)
-            assert run_in_child("fork", play_trajectory, envs, 5) == expected
-        finally:
-            executor.submit(envs._guard.call_lock.release)
+        step = executor.submit(envs.step, BlockingActions())
+        assert entered.wait(TIMEOUT_SECONDS)
+        actual = run_in_child("fork", continue_trajectory, envs, actions)
+        forked.set()
+        assert actual == [split_rows(step.result())]
 
 
 def test_batches_in_separate_threads_are_independent(make):

@@ -186,7 +186,7 @@ def test_a_large_batch_is_cloned_in_chunks(make, monkeypatch):
         play_trajectory(envs, 5)
     expected = unchunked.clone_state([2, 0, 1])
     monkeypatch.setattr(serializer, "_SCRATCH_BYTES", 300_000)
-    assert chunked.clone_state([2, 0, 1]) == expected and chunked._batch._serializer._chunk_size == 2
+    assert chunked.clone_state([2, 0, 1]) == expected and chunked._batch._idle_cloners[0]._chunk_size == 2
 
 
 def test_states_compare_and_hash_by_value(make, engine):

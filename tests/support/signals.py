@@ -42,25 +42,6 @@ def install_handler(handler, signal_number=USER_SIGNAL):
         signal.signal(signal_number, previous_handler)
 
 
-@contextlib.contextmanager
-def signal_after(monkeypatch, owner, method_name, handler):
-    """Runs `handler` as a signal handler after the first call of a method, on whichever thread that call is."""
-    method, has_started = getattr(owner, method_name), threading.Event()
-
-    def call_and_signal(*arguments, **keywords):
-        result = method(*arguments, **keywords)
-        if not has_started.is_set():
-            signal_main_thread(USER_SIGNAL)
-            assert has_started.wait(60)
-            time.sleep(0.02)  # Lets the handler reach the envs first.
-        return result
-
-    with monkeypatch.context() as patch, install_handler(lambda: (has_started.set(), handler())):
-        patch.setattr(owner, method_name, call_and_signal)
-        yield
-    assert has_started.is_set()
-
-
 def read_envs(envs):
     """Returns the state of `envs` as every read-only method reports it.
 

@@ -93,7 +93,7 @@ def compare_ale_vector_results(actual, expected, game_over=True):
 def compare_with_ale_vector(game, step_count, seed=1, **options):
     """Plays `step_count` random steps from a seeded reset. Returns the counts of the events that occurred."""
     actual_envs, expected_envs = create_ale_vector_envs(game, **options)
-    events, columns = Counter(), actual_envs._envs.columns
+    events, columns = Counter(), actual_envs._batch.columns
     assert_same_tree(actual_envs.reset(seed=seed), expected_envs.reset(seed=seed))
     expected_envs.action_space.seed(0)
     for _ in range(step_count):

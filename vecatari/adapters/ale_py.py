@@ -4,17 +4,24 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from vecatari.adapters.column_env import ColumnVectorEnv
+from vecatari.backends.cpu.build_check import create_batch
+from vecatari.batch.control import Start
+from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
 from vecatari.config.batch_spec import build_batch_spec
-from vecatari.env.batch_driver import ResetResult
-from vecatari.env.step_results import Info, StepResult
-from vecatari.episode.structs import NO_SEED
+from vecatari.env.results import ResetResult, StepResult, convert_step
+from vecatari.env.spaces import make_action_spaces, make_observation_spaces
 
-_INFO_COLUMN_NAMES = ("lives", "frame_number", "episode_frame_number")
-_SPACE_NAMES = ("single_observation_space", "observation_space", "single_action_space", "action_space")
+_INFO_COLUMNS = {name: (name, np.int32) for name in ("env_id", "lives", "frame_number", "episode_frame_number")}
+_STEP_COLUMNS = {"reward": ("reward", np.int32), "terminated": "terminated", "truncated": "truncated"} | _INFO_COLUMNS
+RESET_FORMAT = ResultFormat(_INFO_COLUMNS)
+STEP_FORMATS = {
+    "NextStep": ResultFormat(_STEP_COLUMNS, convert_step),
+    "SameStep": ResultFormat(_STEP_COLUMNS, convert_step, {"final_obs": "final_obs"}),
+}
 
 
 class AtariVectorEnv(VectorEnv):
@@ -87,13 +94,17 @@ class AtariVectorEnv(VectorEnv):
         # With a cap of 0, ale-py resets on every step and never plays an action.
         validation.validate_int("max_num_frames_per_episode", batch_spec.options.max_num_frames_per_episode, 1)
         validation.validate_choice("autoreset_mode", batch_spec.options.autoreset_mode, ("NextStep", "SameStep"))
-        self._envs = envs = ColumnVectorEnv(batch_spec)
-        self.closed = False
-        self.num_envs, self.batch_size, self.autoreset_mode = len(envs.games), envs.batch_size, envs.autoreset_mode
-        self.metadata = {"autoreset_mode": envs.autoreset_mode}
+        self._batch = batch = create_batch(batch_spec)
+        batch.reset_error_type, self._step_format = ResetNeeded, STEP_FORMATS[batch_spec.options.autoreset_mode]
+        self.closed, self.num_envs, self.batch_size = False, batch.size, batch.batch_size
+        self.autoreset_mode = AutoresetMode(batch_spec.options.autoreset_mode)
+        self.metadata = {"autoreset_mode": self.autoreset_mode}
         self.grayscale, self.continuous = grayscale, continuous
         self.continuous_action_threshold = continuous_action_threshold
-        self._share_spaces()
+        self.single_observation_space, self.observation_space = make_observation_spaces(batch.plan, self.batch_size)
+        self.single_action_space, self.action_space = make_action_spaces(
+            list(map(len, batch.action_sets)), self.batch_size, batch_spec.options.continuous
+        )
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> ResetResult:
         """Starts new games.
@@ -112,15 +123,12 @@ class AtariVectorEnv(VectorEnv):
             gymnasium.error.ResetNeeded: The mask omits an env that has never been reset.
         """
         mask = validation.validate_reset_mask(options, self.num_envs)
-        env_indices = range(self.num_envs) if mask is None else np.flatnonzero(mask).tolist()
+        env_indices = np.arange(self.num_envs) if mask is None else np.flatnonzero(mask)
         is_partial = len(env_indices) < self.num_envs
         if is_partial and self.batch_size < self.num_envs:
             raise ValueError(f"reset_mask needs batch_size={self.num_envs} or 0, got batch_size={self.batch_size}")
-        seeds_by_env = dict(zip(env_indices, _expand_seeds(seed, len(env_indices)), strict=True))
-        observations, info = self._envs.reset(
-            seed=list(map(seeds_by_env.get, range(self.num_envs))), options={"reset_mask": mask if is_partial else None}
-        )
-        return observations, self._build_info(info)
+        start = Start.NEXT_EPISODE if is_partial else Start.NEW_GAME
+        return self._batch.reset(RESET_FORMAT, env_indices, _expand_seeds(seed, len(env_indices)), start)
 
     def step(self, actions: Any) -> StepResult:
         """Steps the envs that the previous call returned.
@@ -136,7 +144,7 @@ class AtariVectorEnv(VectorEnv):
             ValueError: An action is out of range, or `actions` has the wrong shape.
             gymnasium.error.ResetNeeded: The envs have not been reset.
         """
-        return self._convert_result(self._envs.step(actions))
+        return self._batch.step(self._step_format, actions)
 
     def send(self, actions: Any) -> None:
         """Starts a step in the background. It raises the errors that `step` does.
@@ -144,7 +152,7 @@ class AtariVectorEnv(VectorEnv):
         Args:
             actions: One action for each env that the previous call returned.
         """
-        self._envs.send(actions)
+        self._batch.send(actions)
 
     def recv(self) -> StepResult:
         """Waits for `batch_size` envs.
@@ -155,7 +163,7 @@ class AtariVectorEnv(VectorEnv):
         Raises:
             RuntimeError: No step has been sent.
         """
-        return self._convert_result(self._envs.recv())
+        return self._batch.receive(self._step_format)
 
     def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any]]:
         """Returns functions that step the envs inside JAX programs, as `vecatari.AtariVectorEnv.xla` does.
@@ -166,38 +174,13 @@ class AtariVectorEnv(VectorEnv):
         Raises:
             ImportError: JAX is not installed.
         """
-        from vecatari.adapters.ale_py_xla import AlePyFunctions
-        from vecatari.env.xla.functions import XlaFunctions
-        from vecatari.env.xla.method_calls import create_xla_interface
+        from vecatari.adapters.ale_py_xla import create_xla_interface
 
-        functions = XlaFunctions(self._envs)
-        return create_xla_interface(functions, self, AlePyFunctions(functions, _INFO_COLUMN_NAMES), NO_SEED)
+        return create_xla_interface(self._batch)
 
     def close_extras(self, **unused: Any) -> None:
         """Stops the threads. Gymnasium's `close` calls it."""
-        self._envs.close()
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Omits the spaces, whose bounds would take four times the size of the observations."""
-        return {name: value for name, value in vars(self).items() if name not in _SPACE_NAMES}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._share_spaces()
-
-    def _share_spaces(self) -> None:
-        vars(self).update({name: getattr(self._envs, name) for name in _SPACE_NAMES})
-
-    def _convert_result(self, result: StepResult) -> StepResult:
-        observations, reward, terminated, truncated, info = result
-        return observations, reward.astype(np.int32), terminated.copy(), truncated.copy(), self._build_info(info)
-
-    def _build_info(self, info: Info) -> Info:
-        columns, env_ids = self._envs.gather_columns(_INFO_COLUMN_NAMES, info)
-        info["env_id"] = env_ids.astype(np.int32)
-        for name in _INFO_COLUMN_NAMES:
-            info[name] = columns[name].astype(np.int32)
-        return info
+        self._batch.close()
 
 
 def _expand_seeds(seed: Any, env_count: int) -> list[int | None]:

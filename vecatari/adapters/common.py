@@ -1,4 +1,4 @@
-"""Option validation, deferred seeding and info conversion that the adapters share."""
+"""Option validation, resets and info conversion that the adapters share."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from vecatari.backends.cpu.build_check import create_batch
+from vecatari.batch.interface import Batch
 from vecatari.config.batch_spec import BatchSpec, GameName, build_batch_spec
 from vecatari.config.seeding import expand_seeds
 from vecatari.env.vector_env import AtariVectorEnv
+from vecatari.episode.columns import STATISTIC_NAMES
 
 Games = GameName | Sequence[GameName]
 
@@ -35,35 +38,18 @@ def build_adapter_spec(
     return batch_spec
 
 
-class PendingSeeds:
-    """Stores each env's seed until that env's next reset, for libraries that seed and reset in separate calls."""
+def create_adapter_batch(
+    library: str, autoreset_mode: AutoresetMode, game: Games, num_envs: int, options: Mapping[str, Any]
+) -> Batch:
+    """Creates the batch of `build_adapter_spec`."""
+    return create_batch(build_adapter_spec(library, autoreset_mode, game, num_envs, options))
 
-    def __init__(self, envs: AtariVectorEnv) -> None:
-        self._envs = envs
-        self._seeds = list(expand_seeds(None, envs.num_envs))
 
-    def set_seeds(self, seed: Any) -> list[int | None]:
-        """Expands `seed` to one seed for each env, stores the seeds and returns them."""
-        self._seeds = list(expand_seeds(seed, self._envs.num_envs))
-        return list(self._seeds)
-
-    def get_seeds(self) -> list[int | None]:
-        return list(self._seeds)
-
-    def discard_seeds(self, mask: np.ndarray) -> None:
-        for index in np.flatnonzero(mask):
-            self._seeds[index] = None
-
-    def reset_envs(self, reset_mask: np.ndarray | None = None, seed: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
-        """Resets the envs in `reset_mask`, or all envs if it is None, and discards their stored seeds.
-
-        It uses those seeds unless `seed` is set, which applies only to this reset.
-        """
-        if seed is None and any(item is not None for item in self._seeds):
-            seed = self._seeds
-        result = self._envs.reset(seed=seed, options={"reset_mask": reset_mask})
-        self.discard_seeds(np.ones(len(self._seeds), bool) if reset_mask is None else reset_mask)
-        return result
+def defer_seeds(batch: Batch, seed: Any) -> list[int | None]:
+    """Expands `seed` to one seed for each env, which that env's next reset takes, and returns the seeds."""
+    seeds = list(expand_seeds(seed, batch.size))
+    batch.defer_seeds(seeds)
+    return seeds
 
 
 def get_env_attribute(envs: AtariVectorEnv, name: str) -> Any:
@@ -75,3 +61,9 @@ def split_info_rows(columns: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
     """Converts a mapping of arrays into one dict of Python scalars for each env."""
     names = list(columns)
     return [dict(zip(names, row)) for row in zip(*[column.tolist() for column in columns.values()])]  # noqa: B905
+
+
+def split_statistics(info: Mapping[str, Any]) -> dict[int, dict[str, Any]]:
+    """Maps each row of a vector env's `info` whose game has ended to its statistics, as Python numbers."""
+    rows = np.flatnonzero(info["_episode"]).tolist() if "episode" in info else []
+    return {row: {name: info["episode"][name][row].item() for name in STATISTIC_NAMES} for row in rows}

@@ -8,10 +8,14 @@ from dm_env import specs
 from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode
 
-from vecatari.adapters.common import Games, PendingSeeds, build_adapter_spec
+from vecatari.adapters.common import Games, create_adapter_batch, defer_seeds
+from vecatari.batch.control import Start
+from vecatari.batch.interface import Batch
+from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
-from vecatari.config.batch_spec import BatchSpec
 from vecatari.env.vector_env import AtariVectorEnv
+
+_FORMAT = ResultFormat({name: name for name in ("reward", "terminated", "is_first", "needs_reset")})
 
 
 def make(
@@ -36,8 +40,9 @@ def make(
     """
     discount = validation.validate_fraction("discount", discount)
     env_count = 1 if num_envs is None else num_envs
-    batch_spec = build_adapter_spec("dm_env", AutoresetMode.NEXT_STEP, game, env_count, options)
-    return (SingleEnvironment if num_envs is None else BatchedEnvironment)(batch_spec, seed, discount)
+    batch = create_adapter_batch("dm_env", AutoresetMode.NEXT_STEP, game, env_count, options)
+    defer_seeds(batch, seed)
+    return (SingleEnvironment if num_envs is None else BatchedEnvironment)(batch, discount)
 
 
 def encode_step_types(is_first: Any, is_last: Any) -> Any:
@@ -54,10 +59,8 @@ class BatchedEnvironment(dm_env.Environment):
         batch: The underlying vector env, which gives access to RAM, screens and snapshots.
     """
 
-    def __init__(self, batch_spec: BatchSpec, seed: Any, discount: float) -> None:
-        self.batch = AtariVectorEnv(batch_spec)
-        self._discount, self._pending_seeds = np.float32(discount), PendingSeeds(self.batch)
-        self._pending_seeds.set_seeds(seed)
+    def __init__(self, batch: Batch, discount: float) -> None:
+        self._batch, self.batch, self._discount = batch, AtariVectorEnv(batch), np.float32(discount)
 
     def reset(self) -> dm_env.TimeStep:
         """Starts a new game in every env.
@@ -65,7 +68,7 @@ class BatchedEnvironment(dm_env.Environment):
         Returns:
             A FIRST time step.
         """
-        return self._build_time_step(self._pending_seeds.reset_envs()[0])
+        return self._build_time_step(*self._batch.reset(_FORMAT))
 
     def step(self, action: Any) -> dm_env.TimeStep:
         """Steps the envs. If they have never been reset, it ignores `action` and resets them.
@@ -76,9 +79,9 @@ class BatchedEnvironment(dm_env.Environment):
         Returns:
             The next time step.
         """
-        if not self.batch._batch.started.any():
+        if not self._batch.started.any():
             return self.reset()
-        return self._build_time_step(self.batch.step(action)[0])
+        return self._build_time_step(*self._batch.step(_FORMAT, action))
 
     def observation_spec(self) -> specs.BoundedArray:
         """Returns the spec of one env's observation."""
@@ -100,12 +103,13 @@ class BatchedEnvironment(dm_env.Environment):
         """Stops the threads."""
         self.batch.close()
 
-    def _build_time_step(self, observations: np.ndarray) -> dm_env.TimeStep:
-        columns = self.batch._batch.columns
+    def _build_time_step(self, observations: np.ndarray, columns: dict[str, np.ndarray]) -> dm_env.TimeStep:
+        if self.batch.render_mode == "human":
+            self.batch.render()
         is_first = columns["is_first"]
         discounts = np.where(is_first, np.float32(1), self._discount * ~columns["terminated"])
         step_types = encode_step_types(is_first, columns["needs_reset"])
-        return dm_env.TimeStep(step_types, columns["reward"].copy(), discounts, observations)
+        return dm_env.TimeStep(step_types, columns["reward"], discounts, observations)
 
 
 class SingleEnvironment(BatchedEnvironment):
@@ -120,12 +124,14 @@ class SingleEnvironment(BatchedEnvironment):
         Returns:
             The next time step.
         """
-        if self.batch._batch.columns["needs_reset"][0]:
-            return self._build_time_step(self.batch.reset(options={"reset_mask": [True]})[0])
+        if self._batch.columns["needs_reset"][0]:
+            return self._build_time_step(*self._batch.reset(_FORMAT, start=Start.NEXT_EPISODE))
         return super().step(np.asarray(action)[None])
 
-    def _build_time_step(self, observations: np.ndarray) -> dm_env.TimeStep:
-        step_type, reward, discount, observation = (field[0] for field in super()._build_time_step(observations))
+    def _build_time_step(self, observations: np.ndarray, columns: dict[str, np.ndarray]) -> dm_env.TimeStep:
+        step_type, reward, discount, observation = (
+            field[0] for field in super()._build_time_step(observations, columns)
+        )
         if step_type == dm_env.StepType.FIRST:
             return dm_env.restart(observation)
         return dm_env.TimeStep(dm_env.StepType(step_type), reward, discount, observation)

@@ -7,10 +7,12 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from vecatari.adapters.common import Games, build_adapter_spec
+from vecatari.backends.cpu.build_check import create_batch
+from vecatari.batch.interface import Batch
 from vecatari.config import validation
 from vecatari.config.batch_spec import BatchSpec
 from vecatari.config.options import MAX_ENVS
-from vecatari.env.step_results import Info, StepResult
+from vecatari.env.results import Info, StepResult
 from vecatari.env.vector_env import AtariVectorEnv
 
 if TYPE_CHECKING:
@@ -62,13 +64,15 @@ def make_runner_env(game: Games, num_envs: int = 1, **options: Any) -> "RunnerEn
         TypeError: If an option is unknown or has the wrong type.
         ValueError: If a value is invalid, or if `autoreset_mode`, `copy` or `batch_size` is incompatible with RLlib.
     """
-    return RunnerEnv(_build_runner_spec(game, num_envs, options))
+    return RunnerEnv(create_batch(_build_runner_spec(game, num_envs, options)))
 
 
 class RunnerEnv(AtariVectorEnv):
     """The vector env of one RLlib env runner."""
 
-    _max_free_arrays = None  # RLlib keeps every step's array until its sample ends, and then releases them all.
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        batch.keep_released_arrays()  # RLlib keeps every step's array until its sample ends, and then releases all.
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, Info]:
         """Resets the envs like `AtariVectorEnv.reset`, with a disjoint range of seeds for each integer `seed`.
@@ -90,17 +94,17 @@ class RunnerEnv(AtariVectorEnv):
         VectorEnv.reset(self, seed=seed)  # `np_random_seed` reports the caller's value.
         return result
 
-    def step(self, actions: Any, *, out: np.ndarray | None = None) -> StepResult:
+    def step(self, actions: Any, **keywords: Any) -> StepResult:
         """Steps the envs, and omits the info masks that are always true, which RLlib would test for each env.
 
         Args:
             actions: One action for each env.
-            out: An array that receives the observations.
+            **keywords: As for `AtariVectorEnv.step`.
 
         Returns:
             The observations, rewards, terminated flags, truncated flags and info.
         """
-        observations, rewards, terminated, truncated, info = super().step(actions, out=out)
+        observations, rewards, terminated, truncated, info = super().step(actions, **keywords)
         filtered_info = {key: column for key, column in info.items() if not key.startswith("_") or key == "_episode"}
         return observations, rewards, terminated, truncated, filtered_info
 

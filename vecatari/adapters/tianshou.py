@@ -6,13 +6,20 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from tianshou.env import BaseVectorEnv
 
-from vecatari.adapters.common import Games, PendingSeeds, build_adapter_spec, get_env_attribute, split_info_rows
+from vecatari.adapters import common
+from vecatari.adapters.common import Games
+from vecatari.batch.control import Start
+from vecatari.batch.info import describe_endings
+from vecatari.batch.interface import Batch
+from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
-from vecatari.env.episode_statistics import split_statistics
-from vecatari.env.step_results import Info
+from vecatari.config.seeding import expand_seeds
+from vecatari.env.results import Info, convert_step
 from vecatari.env.vector_env import AtariVectorEnv
+from vecatari.episode.columns import OUTCOME_NAMES
 
-_INFO_KEYS = ("lives", "score", "game_over")  # Tianshou processes and stores every key of every env.
+_INFO_KEYS = ("env_id", "lives", "score", "game_over")  # Tianshou processes and stores every key of every env.
+_RESET_FORMAT = ResultFormat({name: name for name in _INFO_KEYS})
 
 
 def make_vector_env(game: Games, num_envs: int = 1, seed: int | None = None, **options: Any) -> "AtariTianshouEnv":
@@ -32,9 +39,7 @@ def make_vector_env(game: Games, num_envs: int = 1, seed: int | None = None, **o
         ValueError: If a value is invalid, or if `autoreset_mode`, `copy` or `batch_size` is incompatible with Tianshou.
     """
     seed = None if seed is None else validation.validate_int("seed", seed, 0)
-    env = AtariTianshouEnv(
-        AtariVectorEnv(build_adapter_spec("Tianshou", AutoresetMode.DISABLED, game, num_envs, options))
-    )
+    env = AtariTianshouEnv(common.create_adapter_batch("Tianshou", AutoresetMode.DISABLED, game, num_envs, options))
     env.seed(seed)
     return env
 
@@ -46,12 +51,13 @@ class AtariTianshouEnv(BaseVectorEnv):
         batch: The underlying `AtariVectorEnv`.
     """
 
-    def __init__(self, batch: AtariVectorEnv) -> None:
-        self.batch = batch
-        self.env_num = self.wait_num = batch.num_envs
+    def __init__(self, batch: Batch) -> None:
+        self._batch, self.batch = batch, AtariVectorEnv(batch)
+        self.env_num = self.wait_num = batch.size
         self.is_async = self.is_closed = False
-        self._all_indices = np.arange(batch.num_envs)
-        self._pending_seeds = PendingSeeds(batch)
+        columns = {name: name for name in (*OUTCOME_NAMES, *_INFO_KEYS)}
+        endings = describe_endings(batch.batch_spec.options, has_masks=False)
+        self._step_format = ResultFormat(columns, convert_step, endings)
 
     def seed(self, seed: Any = None) -> list[Any]:
         """Sets the seed of each env's next reset, and seeds the action space, which collectors sample.
@@ -62,7 +68,7 @@ class AtariTianshouEnv(BaseVectorEnv):
         Returns:
             A one-element list with the seed of each env.
         """
-        seeds = self._pending_seeds.set_seeds(seed)
+        seeds = common.defer_seeds(self._batch, seed)
         self.batch.single_action_space.seed(seeds[0])
         return [[env_seed] for env_seed in seeds]
 
@@ -79,11 +85,11 @@ class AtariTianshouEnv(BaseVectorEnv):
         """
         validation.validate_names(kwargs, ["seed"])
         env_indices = self._validate_indices("env_id", env_id)
-        reset_mask = None if env_id is None else np.isin(self._all_indices, env_indices)
-        observations, info = self._pending_seeds.reset_envs(reset_mask, kwargs.get("seed"))
-        return observations[env_indices], _build_info_rows(
-            {name: info[name][env_indices] for name in _INFO_KEYS}, env_indices
-        )
+        seeds = expand_seeds(kwargs.get("seed"), self.env_num)
+        start = Start.NEW_GAME if env_id is None else Start.NEXT_EPISODE
+        self._batch.reset(None, env_indices, [seeds[index] for index in env_indices.tolist()], start)
+        observations, info = self._batch.read(_RESET_FORMAT, env_indices)
+        return observations, self._finish_call(info)
 
     def step(self, action: Any, id: Any = None) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Steps all envs or a subset.
@@ -96,11 +102,11 @@ class AtariTianshouEnv(BaseVectorEnv):
             The observations, rewards, terminated flags, truncated flags and info dicts, in the order of `id`.
         """
         env_indices = self._validate_indices("id", id)
-        if env_indices is self._all_indices:
-            observations, rewards, terminated, truncated, info = self.batch.step(action)
-        else:
-            observations, rewards, terminated, truncated, info = self.batch._step_subset(action, env_indices)
-        return observations, rewards, terminated, truncated, _build_info_rows(info, env_indices)
+        is_whole = np.array_equal(env_indices, self._batch.columns["env_id"])
+        observations, reward, terminated, truncated, info = self._batch.step(
+            self._step_format, action, None if is_whole else env_indices
+        )
+        return observations, reward, terminated, truncated, self._finish_call(info)
 
     def get_env_attr(self, key: str, id: Any = None) -> list[Any]:
         """Reads an attribute of `batch`. The spaces are those of a single env.
@@ -112,7 +118,7 @@ class AtariTianshouEnv(BaseVectorEnv):
         Returns:
             The value, repeated for each index.
         """
-        return [get_env_attribute(self.batch, key)] * len(self._validate_indices("id", id))
+        return [common.get_env_attribute(self.batch, key)] * len(self._validate_indices("id", id))
 
     def set_env_attr(self, key: str, value: Any, id: Any = None) -> None:
         """Always raises AttributeError, because the options are fixed when the envs are created."""
@@ -128,13 +134,13 @@ class AtariTianshouEnv(BaseVectorEnv):
         self.is_closed = True
 
     def _validate_indices(self, name: str, env_ids: Any) -> np.ndarray:
-        """Returns `env_ids` as an array, which is `_all_indices` itself if it lists all envs in order."""
-        env_indices = validation.validate_indices(name, env_ids, self.env_num)
-        return self._all_indices if np.array_equal(env_indices, self._all_indices) else env_indices
+        return validation.validate_indices(name, env_ids, self.env_num)
 
-
-def _build_info_rows(info: Info, env_ids: np.ndarray) -> np.ndarray:
-    rows = split_info_rows({"env_id": env_ids} | {name: info[name] for name in _INFO_KEYS})
-    for row, statistics in split_statistics(info).items():
-        rows[row]["episode"] = statistics
-    return np.fromiter(rows, object, len(env_ids))
+    def _finish_call(self, info: Info) -> np.ndarray:
+        """Updates the window, and returns an array with an info dict for each row."""
+        if self.batch.render_mode == "human":
+            self.batch.render()
+        rows = common.split_info_rows({name: info[name] for name in _INFO_KEYS})
+        for row, statistics in common.split_statistics(info).items():
+            rows[row]["episode"] = statistics | {"t": round(statistics["t"], 6)}
+        return np.fromiter(rows, object, len(rows))

@@ -10,10 +10,12 @@ from tensordict import TensorDict, TensorDictBase
 from torchrl.data import Bounded, Categorical, Composite, TensorSpec, Unbounded
 from torchrl.envs import EnvBase
 
-from vecatari.adapters.common import Games, PendingSeeds, build_adapter_spec
+from vecatari.adapters.common import Games, build_adapter_spec, defer_seeds
 from vecatari.adapters.torch import TorchVectorEnv
+from vecatari.backends.cpu.build_check import create_batch
+from vecatari.batch.interface import Batch
 from vecatari.config import validation
-from vecatari.env.step_results import Info
+from vecatari.env.results import Info
 from vecatari.env.vector_env import AtariVectorEnv
 
 _COUNTER_KEYS = ("lives", "score")
@@ -42,7 +44,7 @@ def make_env(
     """
     seed = None if seed is None else validation.validate_int("seed", seed, 0)
     batch_spec = build_adapter_spec("TorchRL", AutoresetMode.DISABLED, game, num_envs, options)
-    env = AtariTorchRLEnv(AtariVectorEnv(batch_spec) if device is None else TorchVectorEnv(batch_spec, device), device)
+    env = AtariTorchRLEnv(create_batch(batch_spec, newest_frame_only=device is not None), device)
     env.set_seed(seed)
     return env
 
@@ -54,19 +56,19 @@ class AtariTorchRLEnv(EnvBase):
         batch: The underlying `AtariVectorEnv`, which is a `TorchVectorEnv` if `make_env` was given a `device`.
     """
 
-    def __init__(self, batch: AtariVectorEnv, device: Any = None) -> None:
-        super().__init__(device=device, batch_size=torch.Size([batch.num_envs]))
-        self.batch = batch
-        self._pending_seeds = PendingSeeds(batch)
-        column_shape = torch.Size([batch.num_envs, 1])
+    def __init__(self, batch: Batch, device: Any = None) -> None:
+        envs = AtariVectorEnv(batch) if device is None else TorchVectorEnv(batch, device)
+        super().__init__(device=device, batch_size=torch.Size([batch.size]))
+        self._batch, self.batch = batch, envs
+        column_shape = torch.Size([batch.size, 1])
         flag_spec = Categorical(2, column_shape, dtype=torch.bool)
         self.observation_spec = Composite(
-            observation=self._convert_space(batch.single_observation_space),
+            observation=self._convert_space(envs.single_observation_space),
             game_over=flag_spec.clone(),
             **{name: Unbounded(column_shape, dtype=torch.int64) for name in _COUNTER_KEYS},
             shape=self.batch_size,
         )
-        self.action_spec = self._convert_space(batch.single_action_space)
+        self.action_spec = self._convert_space(envs.single_action_space)
         self.reward_spec = Unbounded(column_shape)
         self.done_spec = Composite({name: flag_spec.clone() for name in _DONE_KEYS}, shape=self.batch_size)
 
@@ -80,11 +82,12 @@ class AtariTorchRLEnv(EnvBase):
         super().close(raise_if_closed=raise_if_closed)
 
     def _set_seed(self, seed: int | None) -> None:
-        self._pending_seeds.set_seeds(seed)
+        defer_seeds(self._batch, seed)
 
     def _reset(self, tensordict: TensorDictBase | None = None, **kwargs: Any) -> TensorDictBase:
         validation.validate_names(kwargs, ["seed"])
-        observations, info = self._pending_seeds.reset_envs(_get_mask(tensordict, "_reset"), kwargs.get("seed"))
+        options = {"reset_mask": _get_mask(tensordict, "_reset")}
+        observations, info = self.batch.reset(seed=kwargs.get("seed"), options=options)
         return self._build_tensordict(
             observations, info, {name: torch.zeros(len(observations), dtype=torch.bool) for name in _DONE_KEYS}
         )
@@ -95,9 +98,8 @@ class AtariTorchRLEnv(EnvBase):
             return self._build_step_tensordict(*self.batch.step(actions))
         env_indices = np.flatnonzero(mask)
         next_tensordict = self._skip_tensordict(tensordict).clone()
-        next_tensordict[torch.from_numpy(env_indices)] = self._build_step_tensordict(
-            *self.batch._step_subset(actions[env_indices], env_indices)
-        )
+        result = self.batch.step(actions[env_indices], env_ids=env_indices)
+        next_tensordict[torch.from_numpy(env_indices)] = self._build_step_tensordict(*result)
         return next_tensordict
 
     def _build_step_tensordict(

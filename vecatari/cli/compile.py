@@ -3,8 +3,7 @@
 import argparse
 import tempfile
 
-from vecatari.backends.cpu import build_check, builds, xla_kernels
-from vecatari.backends.cpu.batch import CpuBatch
+from vecatari.backends.cpu import build_check, builds
 from vecatari.benchmark.suite import format_count
 from vecatari.cli.arguments import GAMES_HELP, resolve_game_names
 from vecatari.engines.native.engine import NativeEngine
@@ -20,12 +19,11 @@ def run_command(arguments: argparse.Namespace) -> int:
     """Builds every library and the games in `arguments`, checks them, and prunes the cache."""
     games = [GAMES[name] for name in resolve_game_names(arguments.games) or GAMES]
     jobs = [job for game in games for job in builds.list_build_jobs(NativeEngine, game)]
-    jobs.append(xla_kernels.LIBRARY.build_job)  # Otherwise imported only by the first call of `xla()`.
     jobs = list(dict.fromkeys([*jobs, *library.list_build_jobs()]))
     if any(job.entry.read() is None for job in jobs):
         _require_writable_cache()
     builds.build_in_parallel(jobs)
-    build_check.check_all_engines(games, CpuBatch)
+    build_check.check_all_engines(games)
     if missing_names := [job.entry.name for job in jobs if job.entry.read() is None]:
         raise OSError(f"cannot store {', '.join(missing_names)} in {cache.get_cache_directory()}")
     cache.prune_unused_entries()

@@ -6,26 +6,19 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from vecatari.config import validation
+from vecatari.batch.interface import Batch
 from vecatari.config.batch_spec import BatchSpec, build_batch_spec
-from vecatari.env.batch_driver import BatchDriver
-from vecatari.snapshots.state import match_states
 
 PICKLE_VERSION = 1
 
 
-def serialize_envs(envs: VectorEnv, driver: BatchDriver) -> dict[str, Any]:
-    """Returns the pickled form of `envs`, whose batch has no step in flight."""
-    batch = driver.batch
-    started_indices = np.flatnonzero(batch.started)
+def serialize_envs(envs: VectorEnv, batch: Batch) -> dict[str, Any]:
+    """Returns the pickled form of `envs`, which is a view of `batch`."""
     return {
         "version": PICKLE_VERSION,
         "games": [game.name for game in batch.batch_spec.games],
-        "options": batch.batch_spec.options.to_builtin_dict() | {"engine": batch.engine_type.name},
-        "states": dict(zip(started_indices.tolist(), batch.clone(started_indices), strict=True)),
-        "sent": driver.sent_indices.tolist(),
-        "pending": driver.results.get_pending(driver.sent_indices),
-        "current": driver.current_indices.tolist(),
+        "options": batch.batch_spec.options.to_builtin_dict() | {"engine": batch.engine_name},
+        **batch.export_progress(),
         **serialize_env_attributes(envs, ("action_space", "single_action_space")),
     }
 
@@ -56,17 +49,14 @@ def read_batch_spec(data: dict[str, Any]) -> BatchSpec:
     return build_batch_spec(data["games"], len(data["games"]), "gymnasium", data["options"])
 
 
-def restore_envs(envs: VectorEnv, driver: BatchDriver, data: dict[str, Any]) -> None:
-    """Loads `data` into `envs`, which were just created from its spec."""
-    batch = driver.batch
-    started_indices, driver.sent_indices, current_indices = (
-        validation.validate_indices(key, list(data[key]), batch.size) for key in ("states", "sent", "current")
-    )
-    if not driver.returns_all:
-        driver.current_indices = current_indices
-    states = match_states(list(data["states"].values()), started_indices, batch.metadata)
-    batch.restore(started_indices, states, True, batch.observations)
-    driver.results.set_pending(driver.sent_indices, data["pending"])
+def restore_envs(envs: VectorEnv, batch: Batch, data: dict[str, Any]) -> None:
+    """Loads `data` into `envs`, whose `batch` was just created from its spec."""
+    stored = data["pending"]
+    ended = stored["terminated"] | stored["truncated"]
+    game_ended = ended & (stored["final_game_over"] if "final_game_over" in stored else stored.get("game_over", True))
+    defaults = dict.fromkeys(("unclipped_reward", "final_unclipped_reward"), stored["reward"])
+    pending = defaults | {"ended": ended, "game_ended": game_ended} | stored
+    batch.import_progress({"seeds": {}} | data | {"pending": pending})
     restore_env_attributes(envs, data)
 
 

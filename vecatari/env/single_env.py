@@ -11,13 +11,13 @@ from gymnasium.utils import seeding
 
 from vecatari.backends.cpu.console import encode_strength
 from vecatari.backends.cpu.interrupts import run_to_completion
+from vecatari.batch.action_decoder import ACTIONS_BY_DIRECTION, quantize_actions
 from vecatari.config import validation
 from vecatari.config.batch_spec import GameName, build_batch_spec
 from vecatari.config.option_values import normalize_value
 from vecatari.config.options import MAX_FRAME_CAP
 from vecatari.config.seeding import derive_ale_seeds
 from vecatari.env import ale_settings, pickling
-from vecatari.env.action_decoder import ACTIONS_BY_DIRECTION, quantize_actions
 from vecatari.env.ale_interface import ALEInterface
 from vecatari.env.ale_state import ALEState
 from vecatari.env.drop_in_arguments import InvalidArgumentError, clamp_option, convert_argument_errors, validate_integer

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
 from gymnasium.vector.utils import batch_space
 
-from vecatari.env.action_decoder import POLAR_HIGH, POLAR_LOW
+from vecatari.batch.action_decoder import POLAR_HIGH, POLAR_LOW
 from vecatari.preprocessing.plan import Plan
 
 

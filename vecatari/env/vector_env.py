@@ -1,32 +1,27 @@
-"""The public vector env. It serializes calls, runs them through a `BatchDriver`, and updates the window."""
+"""The public vector env: Gymnasium's view of a batch."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from vecatari.backends.base import Batch
-from vecatari.backends.cpu.batch import CpuBatch
-from vecatari.backends.cpu.forks import register_after_fork
+from vecatari.backends.cpu.build_check import create_batch
+from vecatari.batch.control import Start
+from vecatari.batch.interface import Batch
+from vecatari.batch.ram_writes import expand_ram_writes
 from vecatari.config import validation
-from vecatari.config.batch_spec import BatchSpec, GameName, build_batch_spec
+from vecatari.config.batch_spec import GameName, build_batch_spec
 from vecatari.config.seeding import expand_seeds
 from vecatari.env import pickling
-from vecatari.env.batch_driver import BatchDriver, ResetResult
-from vecatari.env.call_guard import CallGuard, Result
-from vecatari.env.partial_batches import PartialBatchEnvCount
-from vecatari.env.ram_writes import expand_ram_writes
+from vecatari.env.results import ResetResult, StepResult, VectorFormats
 from vecatari.env.spaces import make_action_spaces, make_observation_spaces
-from vecatari.env.step_results import StepResult, StepResults
 from vecatari.games import get_title
 from vecatari.hardware.constants import CONSOLE_FPS
 from vecatari.rendering.tiling import pad_screens, tile
 from vecatari.rendering.window import MAX_DISPLAYED_ENVS, Window
 from vecatari.snapshots.state import State
-
-if TYPE_CHECKING:
-    from vecatari.env.xla.connection import XlaConnection
 
 
 def make(
@@ -49,7 +44,7 @@ def make(
         ValueError: A game is unknown, or an option's value is invalid.
         MemoryError: The envs need more memory than is available.
     """
-    return AtariVectorEnv(build_batch_spec(game, num_envs, preset, options))
+    return AtariVectorEnv(create_batch(build_batch_spec(game, num_envs, preset, options)))
 
 
 class AtariVectorEnv(VectorEnv):
@@ -67,28 +62,16 @@ class AtariVectorEnv(VectorEnv):
     """
 
     __module__ = "vecatari"  # The path that pickles hold.
-    _max_free_arrays: int | None = 2
-    """How many observation arrays that the caller has released are kept for reuse."""
-    _results_type: type[StepResults] = StepResults
-    num_envs = PartialBatchEnvCount()
     closed = True  # If creating or unpickling the envs fails, Gymnasium's finalizer must find nothing to close.
 
-    def __init__(self, batch_spec: BatchSpec) -> None:
-        self._guard = CallGuard()
+    def __init__(self, batch: Batch) -> None:
+        batch.reset_error_type, batch_spec = ResetNeeded, batch.batch_spec
+        self._batch, self._formats = batch, VectorFormats(batch)
         self._window: Window | None = None
-        self._xla_connection: XlaConnection | None = None
-        self._kernel_validates = not batch_spec.options.continuous  # Continuous actions are decoded in Python.
-        batch = self._make_batch(batch_spec)
-        driver = BatchDriver(batch, self._max_free_arrays, self._results_type)
-        self._open_driver: BatchDriver | None = driver
-        register_after_fork(self._recover_after_fork)
         self.closed = False
         self.options = options = batch_spec.options
         self.games = tuple(game.name for game in batch_spec.games)
-        self.engine = batch.engine_type.name
-        self.batch_size = driver.batch_size
-        if driver.returns_all:
-            self.num_envs = batch.size
+        self.engine, self.num_envs, self.batch_size = batch.engine_name, batch.size, batch.batch_size
         self.render_mode = options.render_mode
         self.autoreset_mode = AutoresetMode(options.autoreset_mode)
         fps = max(1, round(CONSOLE_FPS / options.mean_skip))
@@ -100,7 +83,9 @@ class AtariVectorEnv(VectorEnv):
         if options.render_mode == "human":
             self._window = Window(", ".join(get_title(game.name) for game in batch_spec.distinct_games), fps)
 
-        self.single_observation_space, self.observation_space = make_observation_spaces(batch.plan, self.batch_size)
+        self.single_observation_space, self.observation_space = make_observation_spaces(
+            batch.stacked_plan, self.batch_size
+        )
         self.action_counts = tuple(map(len, batch.action_sets))
         self.single_action_space, self.action_space = make_action_spaces(
             self.action_counts, self.batch_size, options.continuous
@@ -123,13 +108,26 @@ class AtariVectorEnv(VectorEnv):
             ValueError: A seed is negative, or a list has the wrong length.
             RuntimeError: A masked reset selects an env with a step in flight.
         """
-        return self._write("reset", self._reset, seed, options)
+        seeds, mask = expand_seeds(seed, self._batch.size), validation.validate_reset_mask(options, self._batch.size)
+        validation.validate_names(options or {}, ["reset_mask"])
+        if mask is None:
+            result = self._batch.reset(self._formats.reset, None, None if seed is None else seeds)
+        else:
+            env_indices = np.flatnonzero(mask)
+            selected_seeds = [seeds[index] for index in env_indices.tolist()]
+            result = self._batch.reset(self._formats.reset, env_indices, selected_seeds, Start.NEXT_EPISODE)
+            seeds = seeds if isinstance(seeds, range) else selected_seeds
+        if seed is not None:
+            super().reset(seed=next((value for value in seeds if value is not None), None))
+        self._update_window()
+        return result
 
-    def step(self, actions: Any, *, out: np.ndarray | None = None) -> StepResult:
+    def step(self, actions: Any, *, env_ids: Any = None, out: np.ndarray | None = None) -> StepResult:
         """Steps all envs. With a `batch_size`, it steps the envs last returned, and returns the first to finish.
 
         Args:
             actions: One action for each env, as anything that `np.asarray` accepts.
+            env_ids: The indices of other envs to step. The call is then a `send` to those envs and a `recv`.
             out: A C-contiguous array of the shape and dtype of `observation_space`, which receives the observations.
 
         Returns:
@@ -141,13 +139,11 @@ class AtariVectorEnv(VectorEnv):
             gymnasium.error.ResetNeeded: An env has not been reset, or has ended while autoreset is disabled.
             RuntimeError: An env has a step in flight.
         """
-        guard = self._guard
-        with guard.get_write_lock("step"):
-            if guard.inline_allowed:
-                return self._open_driver.step_all(actions, out, self._kernel_validates)  # type: ignore[union-attr]
-            result = guard.run_atomically(self._step, actions, out)
+        result_format = self._formats.step if env_ids is None else self._formats.receive
+        result = self._batch.step(result_format, actions, env_ids, out)
+        if self._window is not None:
             self._update_window()
-            return result
+        return result
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """Starts a step in the background, and returns immediately. It raises the errors that `step` does.
@@ -156,8 +152,7 @@ class AtariVectorEnv(VectorEnv):
             actions: One action for each of `env_ids`.
             env_ids: The indices of the envs to step: by default all, or with a `batch_size` those last returned.
         """
-        with self._guard.get_write_lock("send"):
-            self._guard.run_atomically(lambda: self._driver.send(actions, env_ids))
+        self._batch.send(actions, env_ids)
 
     def recv(self, *, out: np.ndarray | None = None) -> StepResult:
         """Waits for the steps that were sent, or with a `batch_size` for that many of them.
@@ -171,13 +166,10 @@ class AtariVectorEnv(VectorEnv):
         Raises:
             RuntimeError: No step has been sent.
         """
-        with self._guard.get_write_lock("recv"):
-            result, update = self._guard.run_atomically(lambda: self._driver.peek_results(out))
+        result = self._batch.receive(self._formats.receive, out)
+        if self._window is not None:
             self._update_window()
-            vars(self._driver).update(update)  # Last, so that an interrupt or a checkpoint keeps the results pending.
-            if self._xla_connection is not None:
-                self._xla_connection.admit_programs()
-            return result
+        return result
 
     def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any]]:
         """Returns functions that step the envs inside `jax.jit`, `jax.lax.scan` and `jax.vmap`.
@@ -216,7 +208,7 @@ class AtariVectorEnv(VectorEnv):
             raise ValueError(
                 f"compact=True stores no images, so it needs obs_type='ram', got {self.options.obs_type!r}"
             )
-        return self._read("clone_state", env_indices, lambda batch: batch.clone(env_indices, compact))
+        return self._batch.clone(env_indices, compact)
 
     def restore_state(
         self, states: State | Sequence[State], indices: Any = None, *, include_rng: bool = True
@@ -233,10 +225,13 @@ class AtariVectorEnv(VectorEnv):
 
         Raises:
             ValueError: A state is of another game or engine than its env, or is compact and its env observes images.
+                With sticky actions, a compact state needs `include_rng=False`.
         """
         env_indices = validation.validate_indices("indices", indices, len(self.games))
         include_rng = validation.validate_bool("include_rng", include_rng)
-        return self._write("restore_state", lambda: self._driver.restore(states, env_indices, include_rng))
+        result = self._batch.restore(self._formats.reset, states, env_indices, include_rng)
+        self._update_window()
+        return result
 
     def get_ram(self) -> np.ndarray:
         """Reads the consoles' RAM.
@@ -244,7 +239,7 @@ class AtariVectorEnv(VectorEnv):
         Returns:
             A uint8 array of shape (num_envs, 128).
         """
-        return self._read("get_ram", slice(None), lambda batch: batch.get_ram())
+        return self._batch.get_ram()
 
     def set_ram(self, env: Any, address: Any, value: Any) -> None:
         """Writes bytes of the consoles' RAM: every address in `address`, in every env in `env`.
@@ -259,11 +254,7 @@ class AtariVectorEnv(VectorEnv):
             TypeError: An argument does not hold integers.
             ValueError: An argument is out of range, or has the wrong shape.
         """
-        env_indices, addresses, values = expand_ram_writes(env, address, value, len(self.games))
-        with self._guard.get_write_lock("set_ram"):
-            self._guard.run_atomically(
-                lambda: self._driver.synchronize("set_ram", env_indices).set_ram(env_indices, addresses, values)
-            )
+        self._batch.set_ram(*expand_ram_writes(env, address, value, len(self.games)))
 
     def get_screens(self, indices: Any = None) -> tuple[np.ndarray, ...]:
         """Reads the consoles' screens, without preprocessing.
@@ -274,8 +265,7 @@ class AtariVectorEnv(VectorEnv):
         Returns:
             One uint8 RGB image of shape (height, 160, 3) for each of `indices`.
         """
-        env_indices = validation.validate_indices("indices", indices, len(self.games))
-        return self._read("get_screens", env_indices, lambda batch: batch.get_screens(env_indices))
+        return self._batch.get_screens(validation.validate_indices("indices", indices, len(self.games)))
 
     def get_action_meanings(self, env: int | None = None) -> list[str]:
         """Names the discrete actions.
@@ -313,8 +303,9 @@ class AtariVectorEnv(VectorEnv):
 
     def close_extras(self, **unused: Any) -> None:
         """Stops the threads and closes the window. Gymnasium's `close` calls it."""
-        with self._guard.get_write_lock("close"):
-            self._guard.run_inline(self._close)
+        self._batch.close()
+        if self._window is not None:
+            self._window.close()
 
     def __enter__(self) -> "AtariVectorEnv":
         return self
@@ -323,98 +314,15 @@ class AtariVectorEnv(VectorEnv):
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._read("pickling", slice(0), lambda batch: pickling.serialize_envs(self, self._driver))
+        return pickling.serialize_envs(self, self._batch)
 
     def __setstate__(self, data: dict[str, Any]) -> None:
-        AtariVectorEnv.__init__(self, pickling.read_batch_spec(data))
-        pickling.restore_envs(self, self._driver, data)
-
-    def _make_batch(self, batch_spec: BatchSpec) -> Batch:
-        return CpuBatch(batch_spec)
-
-    @property
-    def _driver(self) -> BatchDriver:
-        if self._open_driver is None:
-            raise RuntimeError("the envs are closed")
-        return self._open_driver
-
-    @property
-    def _batch(self) -> Batch:
-        return self._driver.batch
-
-    def _read(self, caller: str, required_indices: Any, reader: Callable[[Batch], Result]) -> Result:
-        """Runs `reader` for the public method `caller`, which needs the envs `required_indices` to be started."""
-        return self._guard.run_reader(caller, lambda: reader(self._driver.synchronize(caller, required_indices)))
-
-    def _write(self, caller: str, writer: Callable[..., Result], *arguments: Any) -> Result:
-        """Runs `writer` for the public method `caller`, which changes the envs."""
-        with self._guard.get_write_lock(caller):
-            result = self._guard.run_atomically(writer, *arguments)
-            self._update_window()
-            return result
-
-    def _step(self, actions: Any, out: np.ndarray | None) -> StepResult:
-        driver = self._driver
-        result = driver.step(actions, out)
-        # Now the kernels and threads are ready. A local step of all envs is one native submission, which a signal
-        # handler's read can complete, so later steps need no protection from handlers.
-        is_local = isinstance(driver.batch, CpuBatch) and driver.returns_all
-        self._guard.inline_allowed = is_local and not self._window and not self._xla_connection
-        return result
-
-    def _step_subset(self, actions: Any, env_ids: Any) -> StepResult:
-        """Runs `send` and `recv` as one call, for adapters whose library steps a subset of the envs."""
-        return self._write("step", lambda: self._driver.send_and_receive(actions, env_ids, None))
-
-    def _reset(self, seed: Any, options: dict[str, Any] | None) -> ResetResult:
-        env_count = len(self.games)
-        seeds, mask = expand_seeds(seed, env_count), validation.validate_reset_mask(options, env_count)
-        validation.validate_names(options or {}, ["reset_mask"])
-        if mask is None:
-            result = self._driver.reset_all(seeds)
-        else:
-            env_indices = np.flatnonzero(mask)
-            selected_seeds = [seeds[index] for index in env_indices.tolist()]
-            result = self._driver.reset_subset(mask, env_indices, selected_seeds)
-            seeds = seeds if isinstance(seeds, range) else selected_seeds
-        super().reset(seed=next((value for value in seeds if value is not None), None))
-        return result
-
-    def _connect_xla(self) -> "XlaConnection":
-        """Returns the connection through which XLA programs share the batch, which the first call creates."""
-        from vecatari.env.xla.connection import XlaConnection
-
-        def create_connection() -> XlaConnection:
-            if self._xla_connection is None:
-                self._guard.inline_allowed = False
-                self._guard.external_caller = self._xla_connection = XlaConnection(self, self._driver)
-            return self._xla_connection
-
-        with self._guard.get_write_lock("xla"):
-            return self._guard.run_atomically(create_connection)
-
-    def _recover_after_fork(self) -> None:
-        """A call that another thread of the parent process was making never finishes in the child."""
-        if self._xla_connection is not None:
-            self._xla_connection.abandon()
-            self._guard.external_caller = self._xla_connection = None
-        if self._guard.reset_after_fork() and self._open_driver is not None:
-            self._open_driver.batch.started[:] = False
-
-    def _close(self) -> None:
-        self._guard.inline_allowed = False
-        if self._xla_connection is not None:
-            self._xla_connection.close()
-        driver, self._open_driver = self._open_driver, None
-        if driver is not None:
-            driver.batch.close()
-        if self._window is not None:
-            self._window.close()
+        type(self).__init__(self, create_batch(pickling.read_batch_spec(data)))
+        pickling.restore_envs(self, self._batch, data)
 
     def _update_window(self) -> None:
         """Draws on the calling thread, since some platforms restrict windows to the main thread."""
         if self._window is not None and not self._window.closed:
-            with self._guard.call_lock:
-                env_indices = np.flatnonzero(self._batch.started)[:MAX_DISPLAYED_ENVS]
-                if len(env_indices):
-                    self._window.show_frame(tile(self.get_screens(env_indices)))
+            env_indices = np.flatnonzero(self._batch.started)[:MAX_DISPLAYED_ENVS]
+            if len(env_indices):
+                self._window.show_frame(tile(self.get_screens(env_indices)))

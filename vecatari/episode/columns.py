@@ -29,8 +29,6 @@ OUTCOME_NAMES = ("reward", "terminated", "truncated")
 INFO_NAMES: tuple[str, ...] = INFO.names or ()
 DETAIL_NAMES: tuple[str, ...] = DETAILS.names or ()
 STATISTIC_NAMES: tuple[str, ...] = STATISTICS.names or ()
-STEP_COLUMN_NAMES = (*OUTCOME_NAMES, *INFO_NAMES)
-"""The columns that every step of the vector env returns. They come first."""
 
 _FIELD_PATHS = {
     **{name: name for name in OUTCOME_NAMES},
@@ -41,10 +39,16 @@ _FIELD_PATHS = {
     "needs_reset": "needs_reset",
     "start_frame": "start_frame",
 }
-COLUMN_NAMES = (*_FIELD_PATHS, "ram")
-COLUMN_COUNT, FIELD_COUNT = len(COLUMN_NAMES), len(_FIELD_PATHS)
-STEP_FIELD_COUNT = len(STEP_COLUMN_NAMES) + len(DETAIL_NAMES)
-"""The number of leading columns that can change in a step which ends no episode."""
+FIELD_COUNT = len(_FIELD_PATHS)
+STEP_NAMES = (*OUTCOME_NAMES, *INFO_NAMES, *DETAIL_NAMES)
+"""The leading columns, which can change in a step that ends no episode."""
+STEP_FIELD_COUNT = len(STEP_NAMES)
+
+MASK_NAMES = {
+    **{f"final_{name}": "ended" for name in (*INFO_NAMES, "obs")},
+    **{f"episode_{name}": "game_ended" for name in STATISTIC_NAMES},
+}
+"""For each column that is valid only in some rows, the column that marks those rows."""
 
 
 def view_columns(results: np.ndarray) -> dict[str, np.ndarray]:
@@ -59,7 +63,7 @@ def view_columns(results: np.ndarray) -> dict[str, np.ndarray]:
 def allocate_columns(env_count: int) -> tuple[dict[str, np.ndarray], Any]:
     """Returns the columns by name, and the COLUMN structs that describe them to the kernels."""
     columns = {name: allocate(env_count, view.dtype) for name, view in view_columns(np.zeros(0, RESULT)).items()}
-    descriptors = allocate(COLUMN_COUNT, COLUMN)
+    descriptors = allocate(FIELD_COUNT + 1, COLUMN)
     descriptors[:FIELD_COUNT] = [
         (get_field_offset(RESULT, _FIELD_PATHS[name]), column.itemsize, describe_buffer(column))
         for name, column in columns.items()

@@ -1,8 +1,7 @@
 """The episode logic of one env, on either engine: resets, frame skip, lives, rewards and autoreset.
 
-Most exports are jobs for the thread pool. Each takes the BATCH, an env's index, the address of an array with one
-observation for each env, and the index of the thread. For `step_env` that address may be 0, and `gather_observations`
-then writes the observations later.
+Most exports take the BATCH, an env's index, the address of an array with one observation for each env, and the index of
+the thread. If that address is 0, they write no observation, and `write_row` can do so later.
 """
 
 import numpy as np
@@ -18,12 +17,12 @@ from vecatari.episode.frames import (
     push_observation,
     repeat_action,
 )
-from vecatari.episode.seed_sequence import mix_seed
+from vecatari.episode.seeds import SEED, apply_seed
 from vecatari.episode.start import start_episode
-from vecatari.episode.structs import BATCH, ENV, NO_SEED, Autoreset, BatchStruct, Env
+from vecatari.episode.structs import BATCH, ENV, Autoreset, BatchStruct, Env
 from vecatari.jit import inline, kernel, to_int64
 from vecatari.jit.library import Library
-from vecatari.jit.pointers import Address, Struct, as_array, as_struct, view_array
+from vecatari.jit.pointers import Address, Struct, as_array, as_struct
 from vecatari.preprocessing.frame_stack import write_observation
 from vecatari.preprocessing.structs import PLAN, WORKSPACE, Workspace
 
@@ -49,6 +48,7 @@ def step_env(batch: BatchStruct, env_index: int, observations: Address, thread_i
         _report_results(batch, env_index, observations, workspace, STEP_FIELD_COUNT)
         return
 
+    result.details.game_ended = result.info.game_over
     if result.info.game_over:
         _fill_statistics(batch, env)
     if batch.autoreset == Autoreset.SameStep:
@@ -62,16 +62,17 @@ def step_env(batch: BatchStruct, env_index: int, observations: Address, thread_i
     _report_results(batch, env_index, observations, workspace, FIELD_COUNT)
 
 
-@job
-def reset_env(batch: BatchStruct, env_index: int, observations: Address, thread_index: int) -> None:
-    """Starts a new game, with the env's item of `batch.seeds`."""
-    _reset_env(batch, env_index, observations, thread_index, False)
-
-
-@job
-def reset_or_continue_env(batch: BatchStruct, env_index: int, observations: Address, thread_index: int) -> None:
-    """As `reset_env`, but an env without a seed continues its game if its episode ended with only a lost life."""
-    _reset_env(batch, env_index, observations, thread_index, True)
+@LIBRARY.export(BATCH, int, int, int, SEED, int)
+def reset_env(
+    batch: BatchStruct, env_index: int, observations: Address, thread_index: int, seed: Struct, may_continue: int
+) -> bool:
+    """Starts an episode with `seed`, and returns False if the engine failed. `may_continue` resumes a game."""
+    env, workspace = as_array(batch.envs, ENV)[env_index], as_array(batch.workspaces, WORKSPACE)[thread_index]
+    env.is_reseeding = apply_seed(env, seed)
+    if not start_episode(batch, env, may_continue != 0, workspace):
+        return False
+    _report_start(batch, env_index, observations, workspace)
+    return True
 
 
 @job
@@ -95,28 +96,11 @@ def render_screen(batch: BatchStruct, env_index: int, unused: int, thread_index:
     engine.render_frame(as_struct(as_array(batch.envs, ENV)[env_index].abi, CONSOLE_ABI), False)
 
 
-@LIBRARY.export(BATCH, int, int, int, int)
-def gather_observations(batch: BatchStruct, env_indices: Address, count: int, rows: Address, thread_index: int) -> None:
-    """Writes the observations of `count` idle envs to consecutive `rows`. It skips an env that has no frame yet."""
-    envs, workspace = as_array(batch.envs, ENV), as_array(batch.workspaces, WORKSPACE)[thread_index]
-    for row in range(count):
-        env = envs[view_array(env_indices, 8 * count, np.int64)[row]]
-        if env.stack.frame_count:
-            write_observation(as_struct(env.plan, PLAN), env.stack, _get_row_address(batch, row, rows), workspace)
-
-
-@kernel
-def _reset_env(
-    batch: BatchStruct, env_index: int, observations: Address, thread_index: int, may_continue: bool
-) -> None:
+@job
+def write_row(batch: BatchStruct, env_index: int, row: Address, thread_index: int) -> None:
+    """Writes the env's current observation to the address `row`."""
     env, workspace = as_array(batch.envs, ENV)[env_index], as_array(batch.workspaces, WORKSPACE)[thread_index]
-    seed = as_array(batch.seeds, np.int64)[env_index]
-    env.is_reseeding = seed != NO_SEED
-    if seed >= 0:
-        mix_seed(env.seed_pool, seed)
-        env.seed_word = seed
-    if start_episode(batch, env, may_continue and env.episode.ended and not env.is_reseeding, workspace):
-        _report_start(batch, env_index, observations, workspace)
+    write_observation(as_struct(env.plan, PLAN), env.stack, row, workspace)
 
 
 @inline
@@ -159,8 +143,11 @@ def _report_results(
 ) -> None:
     """Writes the env's row of `observations`, of the first `field_count` result columns and of the RAM column."""
     env = as_array(batch.envs, ENV)[env_index]
-    env.result.needs_reset, env.result.details.step_count = env.episode.ended, env.progress.step_count
-    env.result.details.console_game_over = as_struct(env.abi, CONSOLE_ABI).game_over != 0
+    result, details = env.result, env.result.details
+    result.needs_reset, details.ended = env.episode.ended, result.terminated or result.truncated
+    details.game_ended = details.game_ended and details.ended
+    details.step_count, details.frame_count = env.progress.step_count, env.stack.frame_count
+    details.console_game_over = as_struct(env.abi, CONSOLE_ABI).game_over != 0
     write_columns(batch, env, env_index, field_count)
     if observations:
         row_address = _get_row_address(batch, env_index, observations)

@@ -13,13 +13,16 @@ INFO = struct(
     game_over=np.bool_,
     unclipped_reward=np.float32,
 )
-"""The entries of `info`. Pickles store pending `final_info` entries under these names, with the prefix "final_"."""
+"""The keys of `info` and their dtypes. Every info dict, `final_info` and the columns behind them derive from it."""
 
 DETAILS = struct(
     step_count=np.int32,  # `PROGRESS.step_count`.
     is_first=np.bool_,  # Whether the results are those of a reset, a next-step autoreset or a restore.
     lives_changed=np.bool_,  # Whether the step lost or gained a life.
     console_game_over=np.bool_,  # ALE's flag, which no cap sets.
+    ended=np.bool_,  # Whether the step set `terminated` or `truncated`,
+    game_ended=np.bool_,  # and whether that was the end of a game rather than of a life.
+    frame_count=np.int32,  # The number of valid frames in the frame stack.
 )
 """Results that `info` omits, and that the interfaces of other libraries need."""
 

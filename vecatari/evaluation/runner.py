@@ -1,21 +1,31 @@
 """Plays a fixed list of seeded episodes of each game. Only the envs with an unfinished episode are stepped."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from vecatari.backends.cpu.build_check import create_batch
+from vecatari.batch.interface import Batch
+from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
-from vecatari.config.batch_spec import GameName, build_batch_spec
+from vecatari.config.batch_spec import BatchSpec, GameName, build_batch_spec
 from vecatari.config.options import MAX_ENVS
-from vecatari.env.vector_env import AtariVectorEnv, make
 from vecatari.evaluation.policies import Policy, select_policies
 from vecatari.evaluation.result import ArraysByGame, EvaluationResult
 from vecatari.games import expand_group, get_title
 from vecatari.jit.progress import create_progress_bar
 
 # An episode is a whole game, and `_play_episodes` decides which envs are stepped and reset.
-_FIXED_OPTIONS = {"episodic_life": False, "life_loss_info": False, "autoreset_mode": "Disabled", "batch_size": 0}
+_FIXED_OPTIONS = {
+    "episodic_life": False,
+    "life_loss_info": False,
+    "autoreset_mode": "Disabled",
+    "batch_size": 0,
+    "copy": True,
+}
+_FORMAT = ResultFormat({name: name for name in ("is_first", "needs_reset", "score")})
 
 
 def evaluate(
@@ -58,69 +68,64 @@ def evaluate(
     seed = validation.validate_int("seed", seed, 0)
     env_count = min(validation.validate_int("num_envs", num_envs, 1, MAX_ENVS), episode_count)
     is_bar_disabled = None if progress is None else not validation.validate_bool("progress", progress)
-    options |= _FIXED_OPTIONS
-    game_names = _validate_games(games, env_count, preset, options)
-    policies = select_policies(policy, list(game_names))
+    batch_specs = _build_batch_specs(games, env_count, preset, options)
+    policies = select_policies(policy, list(batch_specs))
 
     # Hashing keeps the episodes of consecutive values of `seed` distinct. Every `seed_method` accepts 31 bits.
     seeds = tuple((np.random.SeedSequence(seed).generate_state(episode_count) >> 1).tolist())
     scores, lengths = ArraysByGame(), ArraysByGame()
-    with create_progress_bar(total=len(game_names) * episode_count, unit="episode", disable=is_bar_disabled) as bar:
-        for game, game_name in game_names.items():
+    with create_progress_bar(total=len(batch_specs) * episode_count, unit="episode", disable=is_bar_disabled) as bar:
+        for game, batch_spec in batch_specs.items():
             bar.set_description(get_title(game))
-            with make(game_name, env_count, preset=preset, **options) as envs:
-                scores[game], lengths[game] = _play_episodes(envs, game, policies[game], seeds, bar.update)
+            with contextlib.closing(create_batch(batch_spec)) as batch:
+                scores[game], lengths[game] = _play_episodes(batch, policies[game], seeds, bar.update)
     return EvaluationResult(scores, lengths, seeds)
 
 
-def _validate_games(games: Any, env_count: int, preset: str, options: Mapping[str, Any]) -> dict[str, GameName]:
-    """Validates the batch of every game before an episode starts. Returns the names in `games` by ROM id."""
-    game_names = {}
+def _build_batch_specs(games: Any, env_count: int, preset: str, options: Mapping[str, Any]) -> dict[str, BatchSpec]:
+    """Returns the spec of each game by its ROM id, so that every argument is validated before an episode starts."""
+    batch_specs = {}
     for game_or_group in games if validation.is_sequence(games) else [games]:
         for game in expand_group(game_or_group):
-            batch_spec = build_batch_spec(game, env_count, preset, options)
+            batch_spec = build_batch_spec(game, env_count, preset, {**options, **_FIXED_OPTIONS})
             rom_id = batch_spec.games[0].name
-            if rom_id in game_names:
+            if rom_id in batch_specs:
                 raise ValueError(f"games lists {get_title(rom_id)} more than once")
             if isinstance(batch_spec.options.mode, tuple) or isinstance(batch_spec.options.difficulty, tuple):
                 raise ValueError("mode and difficulty must be single values, since an episode may run in any env")
             if batch_spec.options.render_mode == "human":
                 raise ValueError('evaluate opens no window, so render_mode cannot be "human"')
-            game_names[rom_id] = game
-    if not game_names:
+            batch_specs[rom_id] = batch_spec
+    if not batch_specs:
         raise ValueError("games lists 0 games: name at least one")
-    return game_names
+    return batch_specs
 
 
 def _play_episodes(
-    envs: AtariVectorEnv, game: str, policy: Policy, seeds: Sequence[int], report_finished: Callable[[int], Any]
+    batch: Batch, policy: Policy, seeds: Sequence[int], report_finished: Callable[[int], Any]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Plays one episode for each of `seeds`, and returns their scores and their step counts."""
-    context = {"game": game, "action_count": int(envs.action_counts[0])}
+    context = {"game": batch.batch_spec.games[0].name, "action_count": len(batch.action_sets[0])}
     scores, lengths = np.zeros(len(seeds)), np.zeros(len(seeds), np.int64)
-    episode_indices = np.full(envs.num_envs, -1)  # The episode that each env is playing, or -1.
-    idle_indices, started_count = np.arange(envs.num_envs), 0
+    episode_indices = np.full(batch.size, -1)  # The episode that each env is playing, or -1.
+    idle_indices, started_count = np.arange(batch.size), 0
     while True:
-        episode_indices[idle_indices] = -1
-        if len(reset_indices := idle_indices[: len(seeds) - started_count]):
-            episode_indices[reset_indices] = started_count + np.arange(len(reset_indices))
-            started_count += len(reset_indices)
-            env_indices = np.arange(envs.num_envs)
-            mask = np.isin(env_indices, reset_indices)
-            env_seeds = [seeds[episode_indices[index]] if mask[index] else None for index in env_indices]
-            observations = envs.reset(seed=env_seeds, options={"reset_mask": mask})[0]
-        is_playing = episode_indices[env_indices] >= 0
-        if not is_playing.any():
-            return scores, lengths
-
-        env_indices = env_indices[is_playing]
-        episode_starts = lengths[episode_indices[env_indices]] == 0
-        actions = policy(observations[is_playing], env_ids=env_indices.copy(), episode_starts=episode_starts, **context)
-        envs.send(actions, env_indices)
-        observations, _, terminated, truncated, info = envs.recv()
-        env_indices = info["env_id"].astype(np.int64)
-        lengths[episode_indices[env_indices]] += 1
-        idle_indices = env_indices[terminated | truncated]
         if len(idle_indices):
-            scores[episode_indices[idle_indices]] = info["score"][terminated | truncated]
+            reset_indices = idle_indices[: len(seeds) - started_count]
+            first_index, started_count = started_count, started_count + len(reset_indices)
+            episode_indices[idle_indices] = -1
+            episode_indices[reset_indices] = np.arange(first_index, started_count)
+            if len(reset_indices):
+                batch.reset(None, reset_indices, seeds[first_index:started_count])
+            env_indices = np.flatnonzero(episode_indices >= 0)
+            if not len(env_indices):
+                return scores, lengths
+            observations, results = batch.read(_FORMAT, env_indices)
+
+        actions = policy(observations, env_ids=env_indices.copy(), episode_starts=results["is_first"], **context)
+        observations, results = batch.step(_FORMAT, actions, env_indices)
+        lengths[episode_indices[env_indices]] += 1
+        idle_indices = env_indices[results["needs_reset"]]
+        if len(idle_indices):
+            scores[episode_indices[idle_indices]] = results["score"][results["needs_reset"]]
             report_finished(len(idle_indices))

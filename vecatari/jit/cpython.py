@@ -5,15 +5,17 @@ fraction of that, and can read NumPy arrays' addresses itself.
 """
 
 import ctypes
+import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from vecatari.jit.decorators import struct
+from vecatari.jit.decorators import inline, struct
+from vecatari.jit.intrinsics import call_address
 from vecatari.jit.library import Export
 from vecatari.jit.once import build_once
-from vecatari.jit.pointers import Struct
+from vecatari.jit.pointers import Address, Struct, allocate_on_stack, as_struct, get_address, view_array
 
 NDARRAY = struct(
     header=(np.uint8, object.__basicsize__ - 8),
@@ -29,9 +31,12 @@ NDARRAY = struct(
 Ndarray: TypeAlias = Struct
 
 PYTHON_API = struct(
+    PyLong_AsLongLong=np.int64,
     PyLong_FromLongLong=np.int64,
     PyEval_SaveThread=np.int64,
     PyEval_RestoreThread=np.int64,
+    perf_counter=np.int64,
+    none=np.int64,
     ndarray_type=np.int64,
     int32_dtype=np.int64,
     int64_dtype=np.int64,
@@ -63,7 +68,23 @@ def get_api_address(name: str) -> int:
 def describe_python_api() -> tuple[int, ...]:
     """Returns the value of a PYTHON_API struct."""
     functions = [get_api_address(name) for name in PYTHON_API.names or () if name.startswith("Py")]
-    return (*functions, id(np.ndarray), id(np.dtype(np.int32)), id(np.dtype(np.int64)))
+    perf_counter = "PyTime_PerfCounterRaw" if sys.version_info >= (3, 13) else "_PyTime_GetPerfCounter"
+    objects = None, np.ndarray, np.dtype(np.int32), np.dtype(np.int64)
+    return (*functions, get_api_address(perf_counter), *map(id, objects))
+
+
+@inline
+def read_perf_counter(python: Struct) -> float:
+    """Returns `time.perf_counter()` without the GIL. From CPython 3.13, the result is an output parameter."""
+    nanoseconds = allocate_on_stack(1, np.int64)
+    nanoseconds[0] = 0
+    return (call_address(python.perf_counter, (get_address(nanoseconds),)) + nanoseconds[0]) * 1e-9
+
+
+@inline
+def get_argument(arguments: Address, index: int) -> Ndarray:
+    """Returns an argument of a built-in function. Unless it is an ndarray, only its address and `type` are valid."""
+    return as_struct(view_array(arguments + 8 * index, 8, np.int64)[0], NDARRAY)
 
 
 def create_builtin(export: Export, bound_array: np.ndarray) -> Callable[..., Any]:

@@ -7,7 +7,6 @@ marks a state that has the fields of COMPACT_LAYOUTS and no images. Its fields a
 
 import enum
 import zlib
-from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -54,17 +53,11 @@ def encode_extensions(env_structs: np.ndarray, env_indices: np.ndarray, sections
     return extensions.view(f"V{extensions.itemsize}").tolist()
 
 
-def restore_extensions(
-    env_structs: np.ndarray, env_indices: np.ndarray, extensions: Sequence[bytes], sections: Section
-) -> None:
-    """Copies the `sections` of each extension into its env. Missing progress is 0, and a missing generator is kept."""
-    if not sections:
-        return
-    env_structs["progress"][env_indices] = 0
-    for env_index, extension in zip(env_indices.tolist(), extensions, strict=True):
-        for section, value in _parse_sections(extension):
-            if section in sections:
-                env_structs[str(section.name)][env_index] = value
+def find_section(extension: bytes, section: Section) -> int:
+    """Returns the offset of `section` in `extension`, where it has the layout of its field, or 0 if it is absent."""
+    flags = int.from_bytes(extension[:_FLAGS_SIZE], "little")
+    preceding_size = sum(dtype.itemsize for other, dtype in _DTYPES.items() if other < section and flags & other)
+    return _FLAGS_SIZE + preceding_size if flags & section else 0
 
 
 def compress_part(data: bytes) -> bytes:
@@ -96,18 +89,10 @@ def split_extension(data: bytes) -> tuple[bytes, bytes]:
     size = _FLAGS_SIZE + sum(dtype.itemsize for section, dtype in _DTYPES.items() if flags & section)
     if not flags or len(data) < size:
         raise ValueError(f"the state is damaged: its section flags {flags:#x} do not match its {len(data)} bytes")
-    for section, value in _parse_sections(data):
-        if not _is_valid(section, value):
+    for section, dtype in _DTYPES.items():
+        if flags & section and not _is_valid(section, np.frombuffer(data, dtype, 1, find_section(data, section))[0]):
             raise ValueError(f"the state is damaged: its section {section.name!r} has an impossible value")
     return data[:size], data[size:]
-
-
-def _parse_sections(extension: bytes) -> Iterator[tuple[Section, np.void]]:
-    flags, offset = int.from_bytes(extension[:_FLAGS_SIZE], "little"), _FLAGS_SIZE
-    for section, dtype in _DTYPES.items():
-        if flags & section:
-            yield section, np.frombuffer(extension, dtype, 1, offset)[0]
-            offset += dtype.itemsize
 
 
 def _is_valid(section: Section, value: np.void) -> bool:

@@ -42,7 +42,15 @@ class Contents(enum.IntEnum):
     FRAME_STACK = 2
 
 
-STATE_BUFFER = struct(data=BUFFER, written_size=np.int64, screen_size=np.int64, contents=np.int64)
+STATE_BUFFER = struct(
+    data=BUFFER,
+    written_size=np.int64,
+    screen_size=np.int64,
+    contents=np.int64,
+    # For a restore: the addresses of new values for these fields of the env, or 0 to keep a field.
+    progress=np.int64,
+    noop_rng=np.int64,
+)
 """One env's destination for `clone_env`, which sets `written_size`, or its source for `restore_env`."""
 
 JOB_ARGUMENTS = struct(
@@ -62,7 +70,11 @@ JOB_ARGUMENTS = struct(
 )
 JobArguments: TypeAlias = Struct
 
-_SCREEN_STRUCT_SIZE = SCREEN.itemsize
+_SCREEN_STRUCT_SIZE, _PROGRESS_SIZE, _NOOP_RNG_SIZE = (
+    SCREEN.itemsize,
+    ENV["progress"].itemsize,
+    ENV["noop_rng"].itemsize,
+)
 
 LIBRARY = Library("snapshots")
 
@@ -101,6 +113,8 @@ def restore_env(batch: BatchStruct, env_index: int, arguments: JobArguments, thr
     """Restores env `env_index` from its state buffer, and writes its observation and info."""
     env, buffer = as_array(batch.envs, ENV)[env_index], as_array(arguments.state_buffers, STATE_BUFFER)[env_index]
     data, field_ranges, offset = as_array(buffer.data, np.uint8), as_array(arguments.field_ranges, FIELD_RANGE), 0
+    _replace_field(get_address(env.progress), buffer.progress, _PROGRESS_SIZE)
+    _replace_field(get_address(env.noop_rng), buffer.noop_rng, _NOOP_RNG_SIZE)
     is_compact = buffer.contents == Contents.COMPACT_FIELDS
     for range_index in range(len(field_ranges)):
         field_range = field_ranges[range_index]
@@ -138,6 +152,12 @@ def restore_env(batch: BatchStruct, env_index: int, arguments: JobArguments, thr
 def find_images_end(data: Address, data_size: int, offset: int, image_count: int, image_size: int, width: int) -> int:
     """Exports `skip_images` to Python, for the `data_size` bytes at `data`."""
     return skip_images(view_array(data, data_size, np.uint8), offset, image_count, image_size, width)
+
+
+@inline
+def _replace_field(field: Address, value: Address, size: int) -> None:
+    if value:
+        copy_items(view_array(field, size, np.uint8), 0, view_array(value, size, np.uint8), 0, size)
 
 
 @inline

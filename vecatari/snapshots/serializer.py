@@ -7,14 +7,14 @@ import numpy as np
 
 from vecatari.engines.base import Engine
 from vecatari.episode import kernels
-from vecatari.episode.structs import ENV
+from vecatari.episode.structs import ENV, PROGRESS
 from vecatari.hardware.constants import MAX_SCREEN_HEIGHT, RAM_SIZE, SCREEN_WIDTH
 from vecatari.hardware.image_codec import get_max_encoded_size
 from vecatari.jit.library import Export
 from vecatari.jit.pointers import allocate, describe_buffer, get_array_address, get_field_offset, get_row_addresses
 from vecatari.snapshots import jobs
 from vecatari.snapshots.format_1 import LAYOUTS, Layout
-from vecatari.snapshots.format_2 import COMPACT_LAYOUTS, Section, compress_part, encode_extensions, restore_extensions
+from vecatari.snapshots.format_2 import COMPACT_LAYOUTS, Section, compress_part, encode_extensions, find_section
 from vecatari.snapshots.jobs import Contents
 from vecatari.snapshots.metadata import StateMetadata
 from vecatari.snapshots.state import State
@@ -23,12 +23,16 @@ JobRunner = Callable[[Export, np.ndarray, int], None]
 """`(job, env_indices, argument)`: runs `job` for each of `env_indices`, and returns when all have finished."""
 
 _SCRATCH_BYTES = 16 << 20  # Envs whose states could exceed this size in total are cloned in chunks.
+_ZERO_PROGRESS = np.zeros(1, PROGRESS)
 
 
 class StateSerializer:
     """Clones and restores the envs of `engine`. `env_metadata` and `env_structs` have one item for each env.
 
-    The states have the optional `sections`. No step may be in progress while one of its methods runs.
+    The states have the optional `sections`. It serves one call at a time, during which no env may be stepping.
+
+    Attributes:
+        arguments_address: The argument of the jobs.
     """
 
     def __init__(
@@ -55,7 +59,7 @@ class StateSerializer:
         self._written_sizes, self._contents = buffers["written_size"], buffers["contents"]
 
         self._arguments = arguments = allocate(1, jobs.JOB_ARGUMENTS)
-        self._arguments_address = get_array_address(arguments)
+        self.arguments_address = get_array_address(arguments)
         arguments["state_buffers"] = describe_buffer(buffers)
         arguments["field_ranges"] = describe_buffer(self._field_ranges)
         arguments["compact_size"] = COMPACT_LAYOUTS[engine.name].size
@@ -81,7 +85,7 @@ class StateSerializer:
                 engine_states = list(map(compress_part, map(self._engine.compact_engine_state, engine_states, ram)))
             self._buffer_addresses[chunk] = self._scratch_addresses[: len(chunk)]
             self._buffer_sizes[chunk] = len(self._scratch_rows[0])
-            run_job(jobs.clone_env, chunk, self._arguments_address)
+            run_job(jobs.clone_env, chunk, self.arguments_address)
             extensions = encode_extensions(self._env_structs, chunk, sections)
             written_sizes = self._written_sizes[chunk].tolist()
             states += [
@@ -92,28 +96,25 @@ class StateSerializer:
             ]
         return states
 
-    def restore(
-        self,
-        run_job: JobRunner,
-        env_indices: np.ndarray,
-        states: Sequence[State],
-        include_rng: bool,
-        observations: np.ndarray,
+    def prepare_restore(
+        self, env_indices: np.ndarray, states: Sequence[State], include_rng: bool, observations: np.ndarray
     ) -> None:
-        """Restores `states[i]` into env `env_indices[i]`, and writes that env's row of `observations`."""
-        data = [state._data for state in states]
-        # An array of `c_char_p` holds the addresses of the bytes objects' contents, so no state is copied.
-        self._buffer_addresses[env_indices] = np.frombuffer(bytes((ctypes.c_char_p * len(data))(*data)), np.int64)
+        """Makes `jobs.restore_env` restore `states[i]` into env `env_indices[i]`, and write its row of `observations`.
+
+        It changes no env. The caller keeps `states` alive, and loads their engine states after that job.
+        """
+        data, buffers = [state._data for state in states], self._state_buffers
+        self._buffer_addresses[env_indices] = _get_content_addresses(data)
         self._buffer_sizes[env_indices] = list(map(len, data))
         self._contents[env_indices] = list(map(self._select_contents, states, env_indices.tolist()))
         self._arguments["include_rng"], self._arguments["observations"] = include_rng, get_array_address(observations)
-        sections = self._sections if include_rng else self._sections & Section.progress
-        restore_extensions(self._env_structs, env_indices, [state._extension for state in states], sections)
-        run_job(jobs.restore_env, env_indices, self._arguments_address)
-        if states and states[0]._engine_state:  # Native states have none.
-            for position, state in enumerate(states):
-                self._engine.restore_engine_states(
-                    env_indices[[position]], [state._expand_engine_state()], include_rng and not state.is_compact
+        # Missing progress is 0, and the env keeps its generator unless the state's is restored.
+        for section, default in ((Section.progress, get_array_address(_ZERO_PROGRESS)), (Section.noop_rng, 0)):
+            if section in self._sections:
+                extensions = [state._extension if include_rng or default else b"" for state in states]
+                offsets = np.array([find_section(extension, section) for extension in extensions], np.int64)
+                buffers[section.name][env_indices] = np.where(
+                    offsets, _get_content_addresses(extensions) + offsets, default
                 )
 
     def _select_contents(self, state: State, env_index: int) -> Contents:
@@ -121,6 +122,11 @@ class StateSerializer:
         if state._metadata.json_bytes == self._env_metadata[env_index].json_bytes:
             return Contents.FRAME_STACK
         return Contents.COMPACT_FIELDS if state.is_compact else Contents.SCREENS
+
+
+def _get_content_addresses(values: Sequence[bytes]) -> np.ndarray:
+    """An array of `c_char_p` holds the addresses of the bytes objects' contents, so nothing is copied."""
+    return np.frombuffer(bytes((ctypes.c_char_p * len(values))(*values)), np.int64)
 
 
 def _build_field_ranges(layout: Layout, root_dtypes: dict[str, np.dtype]) -> np.ndarray:

@@ -1,26 +1,22 @@
-"""The base class of the wrappers, which guards their calls against reentry and makes them picklable."""
+"""The base class of the wrappers, which guards their calls against reentry."""
 
-import pickle
-from collections.abc import Callable
 from typing import Any
 
 from gymnasium.vector import VectorEnv, VectorWrapper
 
-from vecatari.backends.cpu.forks import register_after_fork
-from vecatari.env.call_guard import CallGuard, Result
-from vecatari.env.step_results import Info
-from vecatari.env.vector_env import AtariVectorEnv
+from vecatari.batch.call_guard import CallGuard
+from vecatari.env.results import Info
 
 WrappedStep = tuple[Any, Any, Any, Any, Info]
 """The result of a step. Gymnasium 1.2's `VectorWrapper` takes no type arguments, so it accepts no narrower type."""
 
 
 class Wrapper(VectorWrapper):
-    """Subclasses implement `_reset` and `_step`. A signal handler that resets, steps or closes during those raises."""
+    """Subclasses implement `_reset` and `_step`. A signal handler that calls the wrapper during those raises."""
 
     def __init__(self, envs: VectorEnv) -> None:
         super().__init__(envs)
-        self._create_guard()
+        self._guard = CallGuard()
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         """Resets the wrapped envs.
@@ -35,8 +31,7 @@ class Wrapper(VectorWrapper):
         Raises:
             RuntimeError: If called during another call on this wrapper, as from a signal handler.
         """
-        with self._guard.get_write_lock("reset"):
-            return self._run_body(self._reset, seed, options)
+        return self._guard.run("reset", self._reset, seed, options)
 
     def step(self, actions: Any) -> WrappedStep:
         """Steps the wrapped envs.
@@ -50,8 +45,7 @@ class Wrapper(VectorWrapper):
         Raises:
             RuntimeError: If called during another call on this wrapper, as from a signal handler.
         """
-        with self._guard.get_write_lock("step"):
-            return self._run_body(self._step, actions)
+        return self._guard.run("step", self._step, actions)
 
     def close(self, **options: Any) -> None:
         """Closes the wrapped envs and releases this wrapper's resources.
@@ -62,31 +56,13 @@ class Wrapper(VectorWrapper):
         Raises:
             RuntimeError: If called during another call on this wrapper, as from a signal handler.
         """
-        with self._guard.get_write_lock("close"):
-            self._close(**options)
+        self._guard.close(lambda: self._close(**options))
 
-    def __getstate__(self) -> dict[str, Any] | bytes:
-        """From a signal handler, serializes the wrapped envs too before the interrupted call can advance them."""
-        if self._guard.call_lock._is_owned():
-            return self._guard.run_reader("pickling", pickle.dumps, vars(self))
-        return vars(self)
+    def __getstate__(self) -> dict[str, Any]:
+        return self._guard.run("pickling", lambda: {key: value for key, value in vars(self).items() if key != "_guard"})
 
-    def __setstate__(self, state: dict[str, Any] | bytes) -> None:
-        vars(self).update(pickle.loads(state) if isinstance(state, bytes) else state)
-        self._create_guard()
-
-    def _create_guard(self) -> None:
-        self._guard = CallGuard()
-        register_after_fork(self._guard.reset_after_fork)
-
-    def _run_body(self, body: Callable[..., Result], *arguments: Any) -> Result:
-        """Returns `body(*arguments)`.
-
-        Envs of other libraries and envs with a window run on the calling thread, which OpenGL or SDL may require.
-        """
-        if isinstance(self.env, AtariVectorEnv) and self.env.render_mode != "human":
-            return self._guard.run_atomically(body, *arguments)
-        return self._guard.run_inline(body, *arguments)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _guard=CallGuard())
 
     def _reset(self, seed: Any, options: dict[str, Any] | None) -> tuple[Any, Info]:
         raise NotImplementedError

@@ -7,12 +7,13 @@ import numpy as np
 from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from vecatari.batch.control import MESSAGES, Status
 from vecatari.config import validation
 from vecatari.config.options import StepOptions, resolve_options
 from vecatari.config.seeding import expand_seeds
-from vecatari.env.batch_driver import require_running
+from vecatari.env.results import Info, StepResult
 from vecatari.env.spaces import make_observation_spaces
-from vecatari.env.step_results import Info, StepResult
+from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.jit.pointers import allocate
 from vecatari.wrappers.base import WrappedStep, Wrapper
 from vecatari.wrappers.images import ImageStacks
@@ -42,6 +43,8 @@ class Preprocess(Wrapper):
         ValueError: If an option is invalid, or if the images, `batch_size` or autoreset mode of `envs` do not support
             the options.
     """
+
+    _is_interrupted = False  # Whether the latest step raised an exception.
 
     def __init__(
         self, envs: VectorEnv, source: str = "observation", *, preset: str = "gymnasium", **options: Any
@@ -79,18 +82,28 @@ class Preprocess(Wrapper):
 
     def _step(self, actions: Any) -> WrappedStep:
         self._require_ready("step")
-        if self.autoreset_mode is AutoresetMode.DISABLED:
-            require_running(self._ended, np.arange(self.num_envs))
+        if self._is_interrupted and isinstance(self.env.unwrapped, AtariVectorEnv):
+            # The wrapped envs may have finished a step whose flags this wrapper never received.
+            self._needs_reset = self.env.unwrapped._batch.columns["needs_reset"].copy()
+            self._ended = self._ended | self._needs_reset
+        self._is_interrupted = True
+        result = self._step_envs(actions)
+        self._is_interrupted = False
+        return result
+
+    def _step_envs(self, actions: Any) -> WrappedStep:
+        if self.autoreset_mode is AutoresetMode.DISABLED and self._ended.any():
+            raise gymnasium.error.ResetNeeded(MESSAGES[Status.NEEDS_RESET].format(self._ended.argmax()))
         if self._inner_mode is not AutoresetMode.DISABLED:
             return self._step_autoresetting_envs(actions)
 
         reset_mask = self._ended
         reward, terminated, truncated, info = self._repeat_actions(actions, ~reset_mask)
-        self._ended = ended = terminated | truncated
+        ended = terminated | truncated
         if self.autoreset_mode is AutoresetMode.SAME_STEP and ended.any():
             final_entries = {"final_obs": self._get_final_observations(ended), "final_info": info}
             info = _merge_info(_merge_info({}, info, ~ended), final_entries, ended)
-            reset_mask = ended
+            reset_mask = reset_mask | ended
         if reset_mask.any():
             info = _merge_info(info, self._reset_envs(reset_mask, None, {"reset_mask": reset_mask.copy()}), reset_mask)
         return self._get_observations(), reward, terminated, truncated, info
@@ -123,6 +136,7 @@ class Preprocess(Wrapper):
                 self._needs_reset[:] = False
             observations, reward, frame_terminated, frame_truncated, frame_info = self.env.step(actions)
             self._needs_reset = np.logical_or(frame_terminated, frame_truncated)
+            self._ended = self._ended | (self._needs_reset & active)
             total_reward += np.where(active, reward, 0)
             terminated, truncated = terminated | (frame_terminated & active), truncated | (frame_truncated & active)
             info = _merge_info(info, frame_info, active)

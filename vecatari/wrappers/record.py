@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from vecatari.config import validation
-from vecatari.env.step_results import Info
+from vecatari.env.results import Info
 from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.rendering.extras import import_extra
 from vecatari.wrappers.base import WrappedStep, Wrapper

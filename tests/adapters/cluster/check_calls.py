@@ -138,7 +138,7 @@ def test_writing_to_an_observation_changes_no_later_one(make_pair):
 def test_a_step_transfers_a_small_fraction_of_the_observation_bytes(make_pair):
     sharded, _ = make_pair("breakout", 8)
     observations, _ = sharded.reset(seed=0)
-    actors = sharded._actors
+    actors = sharded._batch.actors
     actors.bytes_returned = 0
     for actions in make_random_actions(sharded, 30):
         sharded.step(actions)

@@ -1,24 +1,47 @@
-"""Tests signal handlers that call a sharded env during another call."""
+"""Tests signal handlers and Ctrl-C during a call on a sharded env."""
 
+import pickle
+
+import numpy as np
 import pytest
 
-from tests.support.signals import prepare_call, read_envs, signal_after
+import vecatari
+from tests.support.interrupts import call_with_handler_at, count_checkpoints, interrupt_at
+from tests.support.signals import CALLS, prepare_call
+from tests.support.trajectories import continue_trajectory, make_random_actions
 from vecatari.adapters import ray as sharding
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
 
-def test_a_handler_that_runs_between_two_shards_reads_a_consistent_state(closing, monkeypatch):
-    def read_and_try_close():
-        reads.append(read_envs(envs))
-        with pytest.raises(RuntimeError, match="during another call"):
-            envs.close()
+def test_a_nested_call_raises_and_changes_nothing(closing):
+    def try_calls():
+        for nested_call in (envs.close, envs.get_ram, lambda: pickle.dumps(envs)):
+            with pytest.raises(RuntimeError, match="during another call"):
+                nested_call()
 
-    envs = closing(sharding.make("pong", 2, num_shards=2, render_mode="rgb_array"))
+    envs = closing(sharding.make("pong", 2, num_shards=2))
     for name in ("step", "send", "reset", "restore_state"):
         call, rewind = prepare_call(envs, name)
-        expected, expected_state, reads = call(), read_envs(envs), []
+        checkpoint_count = count_checkpoints(call)
         rewind()
-        with signal_after(monkeypatch, envs._batch, "_submit_request", read_and_try_close):
-            assert call() == expected
-        assert reads == [expected_state] and envs.np_random_seed == 0
+        expected = call()
+        rewind()
+        assert call_with_handler_at(call, checkpoint_count * 3 // 4, try_calls) == expected
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_an_interrupt_leaves_each_env_before_or_after_the_call(closing, name):
+    envs, local_envs = closing(sharding.make("pong", 2, num_shards=2)), closing(vecatari.make("pong", 2))
+    call, rewind = prepare_call(envs, name)
+    before, checkpoint_count, after = envs.clone_state(), count_checkpoints(call), envs.clone_state()
+    actions = make_random_actions(envs, 2)
+    for index in np.random.default_rng(0).integers(checkpoint_count, size=8):
+        rewind()
+        interrupt_at(call, index)
+        states = envs.clone_state()
+        assert all(state in pair for state, *pair in zip(states, before, after, strict=True))
+        if envs._batch.pending_count:
+            envs.recv()
+        local_envs.restore_state(states)
+        assert continue_trajectory(envs, actions) == continue_trajectory(local_envs, actions)

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("cluster")
 
 
 def get_actor_node_ids(envs):
-    actors = envs._actors._actors
+    actors = envs._batch.actors._actors
     return ray.get([actor.__ray_call__.remote(lambda _: ray.get_runtime_context().get_node_id()) for actor in actors])
 
 
@@ -40,7 +40,7 @@ def test_a_mixed_batch_on_two_nodes_equals_a_local_one(closing):
     with pytest.raises(IndexError, match=r"^index 999 is out of bounds"):  # The exception keeps its type.
         sharded._batch.set_ram(np.array([0]), np.array([999]), np.array([[0]], np.uint8))
 
-    actors = list(sharded._actors._actors)
+    actors = list(sharded._batch.actors._actors)
     sharded.close()
     with pytest.raises(RuntimeError, match="closed"):
         sharded.step([0] * 9)
@@ -60,7 +60,7 @@ def test_recovery_from_a_lost_actor_and_the_error_after_ray_shuts_down(cluster, 
     assert_trajectories_equal_local(sharded, closing(vecatari.make("pong", 4)), 40)
     checkpoint, states = pickle.dumps(sharded), sharded.clone_state()
 
-    ray.kill(sharded._actors._actors[1])
+    ray.kill(sharded._batch.actors._actors[1])
     with pytest.raises(sharding.ShardError, match=r"shard 1 \(envs 2 to 3\) was lost"):
         for _ in range(10_000):
             sharded.step([0, 0])

@@ -7,11 +7,20 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from vecatari.adapters.envpool.info import Columns, build_info
+from vecatari.adapters.envpool.info import INFO_COLUMNS
 from vecatari.adapters.envpool.pool import EnvPool
 from vecatari.adapters.envpool.rendering import Renderer
 from vecatari.adapters.envpool.spec import EnvSpec
+from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
+
+
+def _convert_step(observations: Any, info: dict[str, Any]) -> Any:
+    return observations, info.pop("step_reward"), info.pop("is_terminated"), info.pop("is_truncated"), info
+
+
+def _convert_legacy_step(observations: Any, info: dict[str, Any]) -> Any:
+    return observations, info.pop("step_reward"), info.pop("ended"), info
 
 
 class GymnasiumEnvPool(EnvPool, VectorEnv, gymnasium.Env):  # type: ignore[misc]
@@ -20,6 +29,10 @@ class GymnasiumEnvPool(EnvPool, VectorEnv, gymnasium.Env):  # type: ignore[misc]
     As in EnvPool, `observation_space` and `action_space` are those of one env.
     """
 
+    result_format = ResultFormat(
+        {"step_reward": "reward", "is_terminated": "terminated", "is_truncated": "truncated", **INFO_COLUMNS},
+        _convert_step,
+    )
     is_vector_env = True
     closed = True  # If creating the envs fails, Gymnasium's finalizer must find nothing to close.
 
@@ -59,10 +72,6 @@ class GymnasiumEnvPool(EnvPool, VectorEnv, gymnasium.Env):  # type: ignore[misc]
         super().close()
         self.closed = True
 
-    def _build_step(self, observations: Any, columns: Columns, env_ids: Any) -> Any:
-        terminated, truncated = columns["terminated"].astype(bool), columns["truncated"].astype(bool)
-        return observations, columns["reward"].astype(np.float32), terminated, truncated, build_info(columns, env_ids)
-
     def _convert_to_reset(self, result: Any, return_info: bool) -> Any:
         return result[0], result[-1]
 
@@ -73,6 +82,10 @@ class LegacyGymEnvPool(EnvPool):
     `reset` returns the observations, and with `gym_reset_return_info=True` also the info.
     """
 
+    result_format = ResultFormat(
+        {"step_reward": "reward", "ended": "ended", **INFO_COLUMNS, "TimeLimit.truncated": "truncated"},
+        _convert_legacy_step,
+    )
     reward_range = -float("inf"), float("inf")
 
     def __init__(self, spec: EnvSpec, renderer: Renderer, engine: str, spaces: Any) -> None:
@@ -86,11 +99,6 @@ class LegacyGymEnvPool(EnvPool):
     def unwrapped(self) -> "LegacyGymEnvPool":
         """The envs themselves, for gym's wrappers."""
         return self
-
-    def _build_step(self, observations: Any, columns: Columns, env_ids: Any) -> Any:
-        info = build_info(columns, env_ids)
-        info["TimeLimit.truncated"] = columns["truncated"].astype(bool)
-        return observations, columns["reward"].astype(np.float32), columns["terminated"] | columns["truncated"], info
 
     def _convert_to_reset(self, result: Any, return_info: bool) -> Any:
         return (result[0], result[-1]) if return_info else result[0]

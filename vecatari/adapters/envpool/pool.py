@@ -1,20 +1,18 @@
 """The calls that all of EnvPool's interfaces share. A subclass gives their results its interface's form."""
 
 import abc
-import itertools
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from vecatari.adapters.column_env import ColumnVectorEnv
 from vecatari.adapters.envpool.config import get_env_seeds, translate_config
-from vecatari.adapters.envpool.info import COLUMN_NAMES, Columns
 from vecatari.adapters.envpool.rendering import Renderer
 from vecatari.adapters.envpool.spec import EnvSpec
+from vecatari.backends.cpu.build_check import create_batch
+from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
-from vecatari.env.action_decoder import ActionDecoder
 
 
 class EnvPool(abc.ABC):
@@ -28,14 +26,18 @@ class EnvPool(abc.ABC):
         is_async: Whether `batch_size` is below `num_envs`. Results then arrive in the order in which envs finish.
     """
 
+    result_format: ResultFormat
+    """The results of `step` in the subclass's interface."""
+
     def __init__(self, spec: EnvSpec, renderer: Renderer, engine: str) -> None:
         config = spec.config
         self.spec: Any = spec
         self.all_env_ids = np.arange(config.num_envs, dtype=np.int32)
         self.is_async = config.batch_size < config.num_envs
         self._renderer = renderer
-        self._envs = ColumnVectorEnv(translate_config(config, engine))
-        self._unused_seeds = dict(enumerate(get_env_seeds(config)))  # By env. Its first reset takes the seed.
+        self._batch = create_batch(translate_config(config, engine))
+        self._batch.defer_seeds(get_env_seeds(config))
+        self._batch.allow_start_on_step()
         self._all_ids_bytes = self.all_env_ids.tobytes()
 
     @property
@@ -58,12 +60,12 @@ class EnvPool(abc.ABC):
         env_indices = self._validate_env_ids(env_id)
         if len(env_indices) < len(self):
             self._require_full_batch(len(env_indices))
-        self._send_reset(env_indices)
-        return self.recv(reset=True, return_info=self.spec.config.gym_reset_return_info)
+        result = self._batch.send_reset(env_indices, self.result_format)
+        return self._convert_to_reset(result, self.spec.config.gym_reset_return_info)
 
     def async_reset(self) -> None:
         """Starts a new game in every env. `recv` returns their first results."""
-        self._send_reset(self._validate_env_ids(None))
+        self._batch.send_reset()
 
     def step(self, action: Any, env_id: Any = None) -> Any:
         """Runs `send` and then `recv`.
@@ -75,9 +77,9 @@ class EnvPool(abc.ABC):
         Returns:
             The result of `recv`.
         """
-        envs, (actions, env_id) = self._envs, _unpack_action(action, env_id)
-        if not (self.is_async or self._unused_seeds) and (env_id is None or self._is_all_envs(env_id)):
-            return self._build_step(envs.step(actions)[0], envs.columns, envs.int32_indices)
+        actions, env_id = _unpack_action(action, env_id)
+        if not self.is_async:
+            return self._batch.step(self.result_format, actions, None if self._is_all_envs(env_id) else env_id)
         self._require_full_batch(len(self) if env_id is None else np.size(env_id))
         self.send(actions, env_id)
         return self.recv()
@@ -94,19 +96,7 @@ class EnvPool(abc.ABC):
             RuntimeError: One of the envs has a step in flight.
         """
         actions, env_id = _unpack_action(action, env_id)
-        if not self._unused_seeds:
-            self._envs.send(actions, self.all_env_ids if env_id is None else env_id)
-            return
-        env_indices = self._validate_env_ids(env_id)
-        ActionDecoder(self.spec.action_space.n, None).decode(actions, env_indices)  # Raises before any env is reset.
-        self._envs.require_received(env_indices)
-        is_new = [index in self._unused_seeds for index in env_indices.tolist()]
-        for needs_reset, group in itertools.groupby(range(len(is_new)), is_new.__getitem__):
-            rows = list(group)
-            if needs_reset:
-                self._send_reset(env_indices[rows])
-            else:
-                self._envs.send(actions[rows], env_indices[rows])
+        self._batch.send(actions, self.all_env_ids if env_id is None else env_id)
 
     def recv(self, reset: bool = False, return_info: bool = True) -> Any:
         """Waits for the envs that were sent, or with `is_async` for `batch_size` of them.
@@ -122,9 +112,7 @@ class EnvPool(abc.ABC):
             RuntimeError: Too few envs have been sent, so that EnvPool would wait forever.
         """
         self._require_full_batch(0)
-        observations, *_, info = self._envs.recv()
-        columns, env_ids = self._envs.gather_columns(COLUMN_NAMES, info)
-        result = self._build_step(observations, columns, env_ids)
+        result = self._batch.receive(self.result_format)
         return self._convert_to_reset(result, return_info) if reset else result
 
     def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
@@ -156,7 +144,7 @@ class EnvPool(abc.ABC):
         Raises:
             RuntimeError: `render_mode` is None.
         """
-        return self._renderer.render_envs(self._envs, env_ids)
+        return self._renderer.render_envs(self._batch, env_ids)
 
     def seed(self, seed: Any = None) -> None:
         """Only warns, as in EnvPool.
@@ -168,7 +156,7 @@ class EnvPool(abc.ABC):
 
     def close(self, **unused: Any) -> None:
         """Stops the threads and closes the window."""
-        self._envs.close()
+        self._batch.close()
         self._renderer.close()
 
     def __len__(self) -> int:
@@ -182,12 +170,8 @@ class EnvPool(abc.ABC):
         return repr(self)
 
     @abc.abstractmethod
-    def _build_step(self, observations: Any, columns: Columns, env_ids: Any) -> Any:
-        """Returns the result of `step`. It must not alias `columns` or `env_ids`."""
-
-    @abc.abstractmethod
     def _convert_to_reset(self, result: Any, return_info: bool) -> Any:
-        """Returns the result of `reset` that corresponds to the `result` of `_build_step`."""
+        """Returns the result of `reset` that corresponds to the `result` of `step`."""
 
     def _is_all_envs(self, env_id: Any) -> bool:
         """Recognizes the `info["env_id"]` of a step of all envs."""
@@ -200,16 +184,10 @@ class EnvPool(abc.ABC):
             raise ValueError("env_id must name at least one env")
         return env_indices
 
-    def _send_reset(self, env_indices: np.ndarray) -> None:
-        indices = env_indices.tolist()
-        self._envs.send_reset(env_indices, list(map(self._unused_seeds.get, indices)))
-        for index in indices:
-            self._unused_seeds.pop(index, None)
-
     def _require_full_batch(self, added_count: int) -> None:
         """Raises unless `recv` can return a batch after `added_count` more envs have been sent."""
-        if self.is_async and (count := self._envs.pending_count + added_count) < self._envs.batch_size:
-            raise RuntimeError(f"a result needs batch_size={self._envs.batch_size} envs in flight, found {count}")
+        if self.is_async and (count := self._batch.pending_count + added_count) < self._batch.batch_size:
+            raise RuntimeError(f"a result needs batch_size={self._batch.batch_size} envs in flight, found {count}")
 
 
 def split_action_dict(action: Any, env_id: Any) -> tuple[Any, Any]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from vecatari.batch.interface import Batch
 from vecatari.config import validation
 from vecatari.config.options import MAX_IMAGE_SIZE, StepOptions
-from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.games import get_title
 from vecatari.rendering.window import Window
 from vecatari.wrappers.images import ImageStacks
@@ -34,18 +34,20 @@ class Renderer:
         """A copy opens its own window."""
         return Renderer, dataclasses.astuple(self)
 
-    def render_envs(self, envs: AtariVectorEnv, env_ids: Any) -> np.ndarray | None:
+    def render_envs(self, batch: Batch, env_ids: Any) -> np.ndarray | None:
         """Returns the screens of `env_ids` for "rgb_array", or displays one for "human"."""
         if self.render_mode is None:
             raise RuntimeError('render() needs render_mode="rgb_array" or "human"')
         env_ids = self.render_env_id if env_ids is None else env_ids
-        env_indices = validation.validate_indices("env_ids", env_ids, len(envs.games), distinct=False)
+        env_indices = validation.validate_indices("env_ids", env_ids, batch.size, distinct=False)
         if len(env_indices) == 0 or (self.render_mode == "human" and len(env_indices) > 1):
             raise ValueError(f"render_mode={self.render_mode!r} cannot render {len(env_indices)} envs")
-        frames = self._resize_screens(envs, np.stack([envs.get_screens(index)[0] for index in env_indices]))
+        frames = self._resize_screens(batch, np.stack([batch.get_screens(index)[0] for index in env_indices[:, None]]))
         if self.render_mode == "rgb_array":
             return frames
-        self._window = self._window or Window(get_title(envs.games[0]), fps=0)  # As in EnvPool, it does not wait.
+        self._window = self._window or Window(
+            get_title(batch.batch_spec.games[0].name), fps=0
+        )  # As in EnvPool, it does not wait.
         self._window.show_frame(frames[0])
         return None
 
@@ -53,13 +55,13 @@ class Renderer:
         if self._window is not None:
             self._window.close()
 
-    def _resize_screens(self, envs: AtariVectorEnv, screens: np.ndarray) -> np.ndarray:
+    def _resize_screens(self, batch: Batch, screens: np.ndarray) -> np.ndarray:
         options = StepOptions(
             obs_type="rgb",
-            crop=envs.options.crop,
+            crop=batch.batch_spec.options.crop,
             img_height=self.render_height or None,
             img_width=self.render_width or None,
-            interpolation=envs.options.interpolation,
+            interpolation=batch.batch_spec.options.interpolation,
             stack_num=1,
             layout="hwc",
             num_threads=1,

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from vecatari.adapters.common import Games
-from vecatari.backends.base import Batch
 from vecatari.backends.ray.actors import list_worker_nodes
 from vecatari.backends.ray.batch import Placement, ShardedBatch
 from vecatari.config import validation
 from vecatari.config.batch_spec import BatchSpec, build_batch_spec
-from vecatari.env.batch_driver import BatchDriver
+from vecatari.env import pickling
 from vecatari.env.vector_env import AtariVectorEnv
 
 
@@ -63,7 +62,7 @@ class ShardedVectorEnv(AtariVectorEnv):
 
     def __init__(self, batch_spec: BatchSpec, placement: Placement) -> None:
         self._placement = placement
-        super().__init__(batch_spec)
+        super().__init__(ShardedBatch(batch_spec, placement))
 
     @property
     def num_shards(self) -> int:
@@ -75,16 +74,5 @@ class ShardedVectorEnv(AtariVectorEnv):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Starts new actors, and restores the envs in them."""
-        self._placement = state["placement"]
-        super().__setstate__(state)
-
-    def _make_batch(self, batch_spec: BatchSpec) -> Batch:
-        batch = ShardedBatch(batch_spec, self._placement)
-        self._actors = batch.actors
-        return batch
-
-    @property
-    def _driver(self) -> BatchDriver:
-        driver = super()._driver
-        self._actors.raise_if_lost()  # Otherwise a lost shard would be reported as ResetNeeded.
-        return driver
+        ShardedVectorEnv.__init__(self, pickling.read_batch_spec(state), state["placement"])
+        pickling.restore_envs(self, self._batch, state)

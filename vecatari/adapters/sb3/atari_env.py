@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import os
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -18,14 +18,17 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from vecatari.adapters.common import build_adapter_spec
 from vecatari.adapters.sb3.vec_env import AtariVecEnv
-from vecatari.backends.cpu.batch import CpuBatch
+from vecatari.backends.cpu.build_check import create_batch
+from vecatari.batch.control import Start
+from vecatari.batch.info import describe_info
+from vecatari.batch.interface import Batch
+from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
 from vecatari.config.batch_spec import BatchSpec
 from vecatari.config.seeding import derive_ale_seeds
 from vecatari.env import registration
+from vecatari.env.results import Info, StepResult
 from vecatari.env.single_env import AtariEnv
-from vecatari.env.step_results import Info, StepResult
-from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.hardware.actions import Action
 
 _BATCH_ENV_ARGUMENTS = (
@@ -41,6 +44,7 @@ _BATCH_ENV_ARGUMENTS = (
 _BATCH_ENV_VALUES = {"frameskip": 1, "obs_type": "rgb", "continuous": False, "sound_obs": False}
 """The arguments of `AtariEnv` for which a batch reproduces `AtariWrapper` only with these values."""
 _BATCH_MONITOR_VALUES = {"allow_early_resets": True, "reset_keywords": ()}
+_RESET_FORMAT = ResultFormat(describe_info(None))
 
 
 def make_atari_env(
@@ -96,7 +100,7 @@ def make_atari_env(
             and vec_env_kwargs.keys() <= {"start_method"}
             and _has_values(monitor_arguments, _BATCH_MONITOR_VALUES)
         ):
-            env = UnstackedVecEnv(AtariVectorEnv(batch_spec), monitor_arguments["info_keywords"], vec_env_cls)
+            env = UnstackedVecEnv(create_batch(batch_spec), monitor_arguments["info_keywords"], vec_env_cls)
             if monitor_dir is not None:
                 env.open_monitor_files(monitor_dir, start_index, spec.id, monitor_arguments["override_existing"])
             if seed is not None:
@@ -123,15 +127,15 @@ class UnstackedVecEnv(AtariVecEnv):
 
     _info_names = ("lives", "episode_frame_number", "frame_number")
 
-    def __init__(self, batch: AtariVectorEnv, info_keywords: tuple[str, ...], vec_env_cls: type | None) -> None:
+    def __init__(self, batch: Batch, info_keywords: tuple[str, ...], vec_env_cls: type | None) -> None:
         validation.validate_names(info_keywords, self._info_names)
         super().__init__(batch)
         self._info_keywords = tuple(info_keywords)
         self._has_double_rewards = vec_env_cls is SubprocVecEnv
-        self._has_fire_reset = Action.FIRE.name in batch.get_action_meanings()
+        self._has_fire_reset = Action.FIRE.name in self.batch.get_action_meanings()
         self._env_writers: list[ResultsWriter] = []
-        self._latest_info: Info | None = None
-        """The batch's info from the latest step, an empty dict after only resets, or None before the first reset."""
+        self._has_stepped = np.zeros(batch.size, bool)
+        """Whether each env has taken one of the agent's steps in its current game."""
 
     def open_monitor_files(self, directory: str, start_index: int, env_id: str, override_existing: bool) -> None:
         """Opens one file for each env in `directory`, numbered from `start_index`."""
@@ -143,20 +147,20 @@ class UnstackedVecEnv(AtariVecEnv):
 
     def reset(self) -> np.ndarray:
         """Resets the envs. As under `EpisodicLifeEnv`, a game in progress continues, and its seed is discarded."""
-        continues = self._find_continuing_envs() & self.batch._batch.started  # An interrupt ends every game.
-        seeds = self._pending_seeds.get_seeds()
+        batch = self._batch
+        continues = batch.started & (self._has_stepped | self._has_fire_reset) & self.batch.options.episodic_life
         if continues.any():
-            observations, info, has_restarted = self._continue_games(continues)
-            continues &= ~(has_restarted & [seed is not None for seed in seeds])  # A new game does use its seed.
-            self._pending_seeds.discard_seeds(continues)
-            seeds = self._pending_seeds.get_seeds()
-        if not continues.all():
-            observations, info = self._pending_seeds.reset_envs(~continues if continues.any() else None)
+            game_starts = _get_game_starts(batch)
+            batch.reset(None, np.flatnonzero(continues), start=Start.NEXT_LIFE)
+            continues &= ~(batch.has_seed & (_get_game_starts(batch) != game_starts))  # A new game does use its seed.
+            batch.defer_seeds([None] * continues.sum(), np.flatnonzero(continues))
+        seeded_indices = np.flatnonzero(batch.has_seed).tolist()
+        observations, info = batch.reset(_RESET_FORMAT, np.flatnonzero(~continues))
         self.reset_infos = [self._get_reset_info(row) for row in self._split_infos(info, np.zeros_like(continues))]
-        if not self._has_fire_reset and not self.batch.options.noop_max:
-            for reset_info, seed in zip(self.reset_infos, seeds, strict=True):
-                reset_info |= {} if seed is None else {"seeds": derive_ale_seeds(seed)}
-        self._latest_info = self._latest_info or {}
+        for index in () if self._has_fire_reset or self.batch.options.noop_max else seeded_indices:
+            self.reset_infos[index]["seeds"] = derive_ale_seeds(self._seeds[index])
+        if self.render_mode == "human":
+            self.batch.render()
         return observations
 
     def step_wait(self) -> VecEnvStepReturn:
@@ -170,25 +174,8 @@ class UnstackedVecEnv(AtariVecEnv):
 
     def _step_batch(self, actions: np.ndarray) -> StepResult:
         result = self.batch.step(actions)
-        self._latest_info = result[-1]
+        self._has_stepped = ~self._batch.columns["game_ended"]
         return result
-
-    def _continue_games(self, mask: np.ndarray) -> tuple[np.ndarray, Info, np.ndarray]:
-        """Resets the envs in `mask` as after a lost life. Also returns a mask of those whose game ended meanwhile."""
-        batch = cast(CpuBatch, self.batch._batch)
-        game_starts = batch.columns["frame_number"] - batch.columns["episode_frame_number"]
-        batch.env_structs["episode"]["ended"][mask] = True
-        observations, info = self.batch.reset(options={"reset_mask": mask})
-        return observations, info, batch.columns["frame_number"] - batch.columns["episode_frame_number"] != game_starts
-
-    def _find_continuing_envs(self) -> np.ndarray:
-        """Returns a mask of the envs that have taken a step in their current game, counting those of a fire reset."""
-        info = self._latest_info
-        if info is None or not self.batch.options.episodic_life:
-            return np.zeros(self.num_envs, bool)
-        if self._has_fire_reset or "final_info" not in info:
-            return np.full(self.num_envs, self._has_fire_reset or bool(info))
-        return ~(info["_final_info"] & info["final_info"]["game_over"])
 
     def _split_infos(self, info: Info, is_time_limit: np.ndarray) -> list[dict[str, Any]]:
         columns = info["lives"], info["episode_frame_number"], info["frame_number"], is_time_limit
@@ -204,6 +191,11 @@ class UnstackedVecEnv(AtariVecEnv):
         row["episode"] |= {name: row[name] for name in self._info_keywords}
         if self._env_writers:
             self._env_writers[index].write_row(row["episode"])
+
+
+def _get_game_starts(batch: Batch) -> np.ndarray:
+    """Returns the frame number at which each env's game began."""
+    return batch.columns["frame_number"] - batch.columns["episode_frame_number"]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,10 +1,8 @@
 """Implements Stable-Baselines3's `VecEnv`, as a replacement for `make_atari_env` and `VecFrameStack`."""
 
-import inspect
 import itertools
 import os
 import time
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,15 +11,22 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.monitor import Monitor, ResultsWriter
-from stable_baselines3.common.vec_env import VecFrameStack
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from vecatari.adapters.common import Games, PendingSeeds, build_adapter_spec, get_env_attribute, split_info_rows
+from vecatari.adapters.common import (
+    Games,
+    build_adapter_spec,
+    defer_seeds,
+    get_env_attribute,
+    split_info_rows,
+    split_statistics,
+)
+from vecatari.backends.cpu.build_check import create_batch
+from vecatari.batch.interface import Batch
 from vecatari.config import validation
-from vecatari.env.episode_statistics import split_statistics
-from vecatari.env.step_results import Info, StepResult
+from vecatari.env.results import Info, StepResult
 from vecatari.env.vector_env import AtariVectorEnv
-from vecatari.episode.results import INFO
+from vecatari.episode.columns import INFO_NAMES
 from vecatari.rendering.tiling import pad_screens
 
 _DEFAULT_OPTIONS = {"preset": "sb3", "layout": "chw", "render_mode": "rgb_array", "record_episode_statistics": True}
@@ -59,7 +64,7 @@ def make_vec_env(
     )
     if monitor_dir is not None and not batch_spec.options.record_episode_statistics:
         raise ValueError("monitor_dir requires record_episode_statistics=True")
-    env = AtariVecEnv(AtariVectorEnv(batch_spec), monitor_dir)
+    env = AtariVecEnv(create_batch(batch_spec), monitor_dir)
     env.seed(seed)
     return env
 
@@ -71,13 +76,12 @@ class AtariVecEnv(VecEnv):
         batch: The underlying `AtariVectorEnv`.
     """
 
-    _info_names = INFO.names or ()
+    _info_names = INFO_NAMES
 
-    def __init__(self, batch: AtariVectorEnv, monitor_dir: str | os.PathLike[str] | None = None) -> None:
-        self.batch = batch
-        super().__init__(batch.num_envs, batch.single_observation_space, batch.single_action_space)
-        self.metadata["render_fps"] = batch.metadata["render_fps"]
-        self._pending_seeds = PendingSeeds(batch)
+    def __init__(self, batch: Batch, monitor_dir: str | os.PathLike[str] | None = None) -> None:
+        self._batch, self.batch = batch, AtariVectorEnv(batch)
+        super().__init__(batch.size, self.batch.single_observation_space, self.batch.single_action_space)
+        self.metadata["render_fps"] = self.batch.metadata["render_fps"]
         self._actions: np.ndarray | None = None
         self._start_time = time.time()
         self._monitor_writer = (
@@ -93,7 +97,8 @@ class AtariVecEnv(VecEnv):
         Returns:
             The seed of each env.
         """
-        return self._pending_seeds.set_seeds(super().seed() if seed is None else seed)
+        self._seeds = defer_seeds(self._batch, super().seed() if seed is None else seed)
+        return list(self._seeds)
 
     def set_options(self, options: list[dict] | dict | None = None) -> None:
         """Accepts only empty reset options.
@@ -113,7 +118,7 @@ class AtariVecEnv(VecEnv):
         Returns:
             The observations.
         """
-        observations, info = self._pending_seeds.reset_envs()
+        observations, info = self.batch.reset()
         self.reset_infos = split_info_rows(self._select_info_columns(info))
         return observations
 
@@ -170,8 +175,6 @@ class AtariVecEnv(VecEnv):
         Returns:
             The value, repeated for each index.
         """
-        if attr_name == "render_mode" and self.batch.options.stack_num > 1:
-            _warn_if_stacking_again(self.batch.options.stack_num)
         return [get_env_attribute(self.batch, attr_name)] * len(self._validate_indices(indices))
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
@@ -250,20 +253,4 @@ class AtariVecEnv(VecEnv):
         unused_path = next(path for path in paths if not path.exists())
         return ResultsWriter(
             str(unused_path), {"t_start": self._start_time, "env_id": ",".join(dict.fromkeys(self.batch.games))}
-        )
-
-
-def _warn_if_stacking_again(stack_num: int) -> None:
-    """Warns if a `VecFrameStack` of several frames is being constructed.
-
-    A wrapper does not identify itself to its env, but its constructor reads the env's "render_mode" with `get_attr`.
-    """
-    frame, stack_level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code is not VecFrameStack.__init__.__code__:
-        frame, stack_level = frame.f_back, stack_level + 1
-    if frame is not None and (n_stack := frame.f_locals["n_stack"]) > 1:
-        warnings.warn(
-            f"make_vec_env already stacks {stack_num} frames, so VecFrameStack gives {stack_num * n_stack}: "
-            "remove VecFrameStack, or use vecatari.adapters.sb3.make_atari_env, which does not stack",
-            stacklevel=stack_level + 1,
         )

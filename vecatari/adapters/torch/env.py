@@ -1,8 +1,6 @@
 """The tensor env. The host outputs each env's newest frame, and the device keeps a copy of the frame stacks."""
 
-import contextlib
-import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,14 +8,14 @@ import torch
 from torch import Tensor
 
 from vecatari.adapters.common import Games
-from vecatari.adapters.torch.frame_batch import FrameBatch
 from vecatari.adapters.torch.frame_rings import DeviceFrameRings
+from vecatari.backends.cpu.build_check import create_batch
+from vecatari.batch.call_guard import CallGuard
+from vecatari.batch.interface import Batch
 from vecatari.config import validation
-from vecatari.config.batch_spec import BatchSpec, build_batch_spec
+from vecatari.config.batch_spec import build_batch_spec
 from vecatari.env import pickling
-from vecatari.env.call_guard import CallGuard
-from vecatari.env.spaces import make_observation_spaces
-from vecatari.env.step_results import Info, StepResult
+from vecatari.env.results import Info, StepResult
 from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.snapshots.state import State
 
@@ -44,7 +42,8 @@ def make(
         TypeError: If an option is unknown or has the wrong type.
         ValueError: If a value is invalid, or if `device` is not available.
     """
-    return TorchVectorEnv(build_batch_spec(game, num_envs, preset, options), device)
+    batch_spec, device = build_batch_spec(game, num_envs, preset, options), _resolve_device(device)
+    return TorchVectorEnv(create_batch(batch_spec, newest_frame_only=True), device)
 
 
 class TorchVectorEnv(AtariVectorEnv):
@@ -60,14 +59,12 @@ class TorchVectorEnv(AtariVectorEnv):
 
     __module__ = "vecatari.adapters.torch"  # The path that pickles hold.
 
-    def __init__(self, batch_spec: BatchSpec, device: Any = None) -> None:
+    def __init__(self, batch: Batch, device: Any = None) -> None:
+        """`batch` returns only the newest frames."""
         self.device = _resolve_device(device)
-        options = batch_spec.options
-        # The host's frames are consumed within each call, so `copy` concerns only the tensors.
-        super().__init__(dataclasses.replace(batch_spec, options=dataclasses.replace(options, copy=False)))
-        self.options = dataclasses.replace(self.options, copy=options.copy)
-        plan = self._frame_batch.stacked_plan
-        self.single_observation_space, self.observation_space = make_observation_spaces(plan, self.batch_size)
+        super().__init__(batch)
+        batch.reuse_arrays()  # The host's frames are consumed within each call, so `copy` concerns only the tensors.
+        plan, options = batch.stacked_plan, self.options
         self._shape, self._dtype = plan.shape, getattr(torch, plan.dtype.name)
         self._rings = DeviceFrameRings(plan, len(self.games), self.device)
         self._observations = self._allocate_observations(0 if options.copy else self.batch_size)
@@ -87,30 +84,22 @@ class TorchVectorEnv(AtariVectorEnv):
         """
         if isinstance(options, dict):
             options = {name: _to_host(value) for name, value in options.items()}
-        with self._update_rings("reset"):
-            _, info = super().reset(seed=seed.tolist() if isinstance(seed, Tensor) else seed, options=options)
-            mask = validation.validate_reset_mask(options, len(self.games))
-            return self._convert_reset(self._driver.all_indices if mask is None else np.flatnonzero(mask), info)
+        seed = seed.tolist() if isinstance(seed, Tensor) else seed
+        return self._run_call("reset", self._reset, seed, options)
 
-    def step(self, actions: Any, *, out: Tensor | None = None) -> TensorStepResult:  # type: ignore[override]
+    def step(self, actions: Any, *, env_ids: Any = None, out: Tensor | None = None) -> TensorStepResult:  # type: ignore[override]
         """Steps the envs, as `AtariVectorEnv.step` does. It returns without waiting for the upload to finish.
 
         Args:
             actions: One action for each env, as a tensor or as anything that `np.asarray` accepts.
+            env_ids: The indices of other envs to step.
             out: A contiguous tensor on `device` with the shape and dtype of `observation_space`, which receives the
                 observations.
 
         Returns:
             The observations, rewards, terminations, truncations and info.
         """
-        with self._update_rings("step"):
-            self._validate_out(out, self.batch_size)
-            if not self._driver.returns_all:
-                super().send(_to_host(actions))
-                return self._receive(out)
-            staging = self._rings.allocate_staging(self._frames_per_step * self.batch_size)
-            result = super().step(_to_host(actions), out=staging.numpy()[: self.batch_size])
-            return self._convert_step(result, staging, out)
+        return self._run_call("step", self._step, _to_host(actions), _to_host(env_ids), out)
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """Starts a step in the background, as `AtariVectorEnv.send` does. It waits until `actions` is computed.
@@ -119,8 +108,7 @@ class TorchVectorEnv(AtariVectorEnv):
             actions: One action for each of `env_ids`.
             env_ids: The indices of the envs to step: by default all, or with a `batch_size` those last returned.
         """
-        with self._update_rings("send"):
-            super().send(_to_host(actions), _to_host(env_ids))
+        self._run_call("send", super().send, _to_host(actions), _to_host(env_ids))
 
     def recv(self, *, out: Tensor | None = None) -> TensorStepResult:  # type: ignore[override]
         """Waits for the steps that were sent, as `AtariVectorEnv.recv` does, and starts their upload.
@@ -131,8 +119,7 @@ class TorchVectorEnv(AtariVectorEnv):
         Returns:
             The same results as `step`, with the env of each row in `info["env_id"]`.
         """
-        with self._update_rings("recv"):
-            return self._receive(out)
+        return self._run_call("recv", self._receive, out)
 
     def restore_state(  # type: ignore[override]
         self, states: State | Sequence[State], indices: Any = None, *, include_rng: bool = True
@@ -148,89 +135,93 @@ class TorchVectorEnv(AtariVectorEnv):
             The observations and the info, as from a reset of those envs.
         """
         env_indices = validation.validate_indices("indices", _to_host(indices), len(self.games))
-        with self._update_rings("restore_state"):
-            _, info = super().restore_state(states, env_indices, include_rng=include_rng)
-            return self._convert_reset(env_indices, info)
+        return self._run_call("restore_state", self._restore, states, env_indices, include_rng)
 
-    def __getstate__(self) -> dict[str, Any]:
-        with self._tensor_guard.call_lock:
-            data = super().__getstate__()
-            data["options"]["copy"] = self.options.copy
-            # The states of envs with a pending result lack the frames from before that step, which `final_obs` shows.
-            sent_rings = self._rings.export_rings(np.array(data["sent"], np.int64))
-            return data | {"device": str(self.device), "sent_rings": sent_rings}
-
-    def __setstate__(self, data: dict[str, Any]) -> None:
-        TorchVectorEnv.__init__(self, pickling.read_batch_spec(data), data["device"])
-        pickling.restore_envs(self, self._driver, data)
-        self._rings.import_rings(self._driver.sent_indices, data["sent_rings"])
-        self._are_rings_stale = True
-
-    def _make_batch(self, batch_spec: BatchSpec) -> FrameBatch:
-        return FrameBatch(batch_spec)
-
-    @property
-    def _frame_batch(self) -> FrameBatch:
-        return self._driver.batch  # type: ignore[return-value]
-
-    def _step_subset(self, actions: Any, env_ids: Any) -> TensorStepResult:  # type: ignore[override]
-        with self._update_rings("step"):
-            super().send(_to_host(actions), _to_host(env_ids))
-            return self._receive(None)
-
-    def _connect_xla(self) -> NoReturn:
+    def xla(self) -> NoReturn:
+        """Raises ValueError."""
         raise ValueError("xla() would bypass the frame stacks on the torch device: use envs from vecatari.make")
 
-    def _recover_after_fork(self) -> None:
-        super()._recover_after_fork()
-        self._tensor_guard.reset_after_fork()
+    def close_extras(self, **unused: Any) -> None:
+        """Stops the threads, and releases the device's memory. Gymnasium's `close` calls it."""
+        self._tensor_guard.close(super().close_extras)
+        vars(self).update(_rings=None, _observations=None)
 
-    def _close(self) -> None:
-        super()._close()
-        vars(self).update(_rings=None, _observations=None)  # Releases the device's memory.
+    def __getstate__(self) -> dict[str, Any]:
+        return self._tensor_guard.run_reader("pickling", self._serialize)
 
-    @contextlib.contextmanager
-    def _update_rings(self, caller: str) -> Iterator[None]:
-        """Serializes `caller`. If it raises, as on Ctrl-C, the next call first reloads the rings from the host."""
-        with self._tensor_guard.get_write_lock(caller):
-            driver = self._driver
+    def __setstate__(self, data: dict[str, Any]) -> None:
+        batch = create_batch(pickling.read_batch_spec(data), newest_frame_only=True)
+        TorchVectorEnv.__init__(self, batch, data["device"])
+        pickling.restore_envs(self, batch, data)
+        self._rings.import_rings(batch.pending_indices, data["sent_rings"])
+        self._are_rings_stale = True
+
+    def _serialize(self) -> dict[str, Any]:
+        data = super().__getstate__()
+        # The states of envs with a pending result lack the frames from before that step, which `final_obs` shows.
+        sent_rings = self._rings.export_rings(np.array(data["sent"], np.int64))
+        return data | {"device": str(self.device), "sent_rings": sent_rings}
+
+    def _run_call(self, name: str, body: Callable[..., Any], *arguments: Any) -> Any:
+        """Serializes the method `name`. If it raises, as on Ctrl-C, the next call reloads the rings from the host."""
+
+        def run_with_current_rings() -> Any:
             if self._are_rings_stale:
-                self._load_rings(np.setdiff1d(driver.all_indices, driver.sent_indices))
+                self._load_rings(np.setdiff1d(self._batch.columns["env_id"], self._batch.pending_indices))
             self._are_rings_stale = True
-            yield
+            result = body(*arguments)
             self._are_rings_stale = False
+            return result
 
-    def _load_rings(self, env_indices: np.ndarray) -> None:
-        """Uploads all valid frames of `env_indices`, which must not be stepping."""
-        batch, rings = self._frame_batch, self._rings
-        frame_counts = batch.frame_counts[env_indices] * batch.started[env_indices]
-        frame_envs, ages, rows = rings.restart(env_indices, frame_counts)
-        if len(rows):
-            staging = rings.allocate_staging(len(rows))
-            staging.numpy()[:] = batch.read_frames(frame_envs, ages)
-            rings.store(rings.upload_rows(rows)[0], staging)
+        return self._tensor_guard.run(name, run_with_current_rings)
+
+    def _reset(self, seed: Any, options: dict[str, Any] | None) -> TensorResetResult:
+        _, info = super().reset(seed=seed, options=options)
+        return self._convert_reset(info)
+
+    def _restore(self, states: Any, env_indices: np.ndarray, include_rng: bool) -> TensorResetResult:
+        _, info = super().restore_state(states, env_indices, include_rng=include_rng)
+        return self._convert_reset(info)
+
+    def _step(self, actions: Any, env_ids: Any, out: Tensor | None) -> TensorStepResult:
+        self._validate_out(out, self.batch_size)
+        staging = self._rings.allocate_staging(self._frames_per_step * self.batch_size)
+        result = super().step(actions, env_ids=env_ids, out=staging.numpy()[: self.batch_size])
+        return self._convert_step(result, staging, out)
 
     def _receive(self, out: Tensor | None) -> TensorStepResult:
-        row_count = min(len(self._driver.sent_indices), self.batch_size)
+        row_count = min(self._batch.pending_count, self.batch_size)
         if row_count:  # Otherwise `recv` raises.
             self._validate_out(out, row_count)
         staging = self._rings.allocate_staging(self._frames_per_step * row_count)
         return self._convert_step(super().recv(out=staging.numpy()[:row_count]), staging, out)
 
-    def _convert_reset(self, changed_indices: np.ndarray, info: Info) -> TensorResetResult:
-        driver, rings = self._driver, self._rings
+    def _load_rings(self, env_indices: np.ndarray) -> None:
+        """Uploads all valid frames of `env_indices`, which must not be stepping."""
+        batch, rings = self._batch, self._rings
+        env_indices = env_indices[batch.started[env_indices]]
+        frames = batch.get_frames(env_indices)
+        positions, ages, rows = rings.restart(env_indices, batch.columns["frame_count"][env_indices])
+        if len(rows):
+            staging = rings.allocate_staging(len(rows))
+            staging.numpy()[:] = frames[positions, ages]
+            rings.store(rings.upload_rows(rows)[0], staging)
+
+    def _convert_reset(self, info: Info) -> TensorResetResult:
+        batch, rings = self._batch, self._rings
+        changed_indices = np.flatnonzero(batch.columns["is_selected"])
         self._load_rings(changed_indices)
-        if not driver.returns_all:  # The envs that this call does not return are queued for `recv`.
-            rings.rewind(np.intersect1d(changed_indices, driver.sent_indices))
-        env_indices = info.get("env_id", driver.all_indices)
+        if self.batch_size < batch.size:  # The envs that this call does not return are queued for `recv`.
+            rings.rewind(np.intersect1d(changed_indices, batch.pending_indices))
+        env_indices = info.get("env_id", batch.columns["env_id"])
         [rows] = rings.upload_rows(rings.locate_stacks(env_indices))
         return rings.assemble(rows, self._acquire_observations(len(env_indices))), _convert_info(info)
 
     def _convert_step(self, result: StepResult, staging: Tensor, out: Tensor | None) -> TensorStepResult:
         """`staging` starts with the frames of `result`, and has room for its final frames after them."""
         _, *outcome, info = result
-        rings, env_indices = self._rings, info.get("env_id", self._driver.all_indices)
-        row_count, frame_counts = len(env_indices), self._frame_batch.frame_counts[env_indices]
+        rings, env_indices = self._rings, info.get("env_id", self._batch.columns["env_id"])
+        row_count, frame_counts = len(env_indices), self._batch.columns["frame_count"][env_indices]
         final_frames = info.pop("final_obs", None)
         final_rows = final_stacks = env_indices[:0]
         if final_frames is not None:
@@ -242,7 +233,8 @@ class TorchVectorEnv(AtariVectorEnv):
         rows, stack_rows, final_stack_rows = rings.upload_rows(new_rows, rings.locate_stacks(env_indices), final_stacks)
         rings.store(rows, staging[: len(new_rows)])
 
-        observations = rings.assemble(stack_rows, self._acquire_observations(row_count) if out is None else out)
+        out = self._acquire_observations(row_count) if out is None else out
+        observations = rings.assemble(stack_rows, out[:row_count] if row_count < len(out) else out)
         reward, terminated, truncated = [rings.upload(torch.from_numpy(column)) for column in outcome]
         info = _convert_info(info)
         if final_frames is not None:

@@ -64,10 +64,10 @@ class DeviceFrameRings:
         self._newest_slots[env_indices] -= 1
 
     def restart(self, env_indices: np.ndarray, frame_counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Replaces the stacks of `env_indices`. Returns the env, the age and the row of each frame to `store`."""
+        """Replaces the stacks of `env_indices`. Returns each frame's position in it, its age and its row to `store`."""
         self._newest_slots[env_indices], self._frame_counts[env_indices] = self._depth, frame_counts
         positions, ages = np.nonzero(np.arange(self._depth) < frame_counts[:, None])
-        return env_indices[positions], ages, env_indices[positions] * self._slot_count + self._depth - ages
+        return positions, ages, env_indices[positions] * self._slot_count + self._depth - ages
 
     def locate_stacks(self, env_indices: np.ndarray) -> np.ndarray:
         """Returns the rows that form the observations of `env_indices`, with shape (len(env_indices), depth)."""

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from vecatari.backends.cpu import batch_kernels, work_queue
+from vecatari.backends.cpu import work_queue
 from vecatari.backends.cpu.resource_limits import get_available_memory, get_cpu_count
+from vecatari.batch import bindings
 from vecatari.engines.base import Engine
 from vecatari.episode import kernels
 from vecatari.games.spec import GameSpec
@@ -16,7 +17,7 @@ _MAX_MEMORY_FRACTION = 0.5  # Of the available memory, for all compiler processe
 
 def list_build_jobs(engine_type: type[Engine], game: GameSpec) -> list[BuildJob]:
     """Returns the job of every object file that is needed to step and render `game` on `engine_type`."""
-    libraries = (kernels.LIBRARY, work_queue.LIBRARY, batch_kernels.LIBRARY, rgb.LIBRARY)
+    libraries = (kernels.LIBRARY, work_queue.LIBRARY, bindings.LIBRARY, rgb.LIBRARY)
     return [*engine_type.list_build_jobs(game), *(library.build_job for library in libraries)]
 
 

@@ -72,7 +72,7 @@ class Console:
     def __init__(self, batch: CpuBatch) -> None:
         self._batch, self.engine, self.game = batch, batch.engine, batch.batch_spec.games[0]
         # This also initializes the parts of an env that a State holds besides the console.
-        batch.reset(_ENV_INDICES, [known_answers.SEED], batch.observations, may_continue=False)
+        batch.reset(None, seeds=[known_answers.SEED])
         self._control = control = allocate(1, CONSOLE_CONTROL)
         engine = self.engine
         control["abi"] = engine.addresses
@@ -122,7 +122,7 @@ class Console:
         run_to_completion(self._restore_state, state)
 
     def _restore_state(self, state: State) -> None:
-        self._batch.restore(_ENV_INDICES, [state], True, self._batch.observations)
+        self._batch.restore(None, [state], _ENV_INDICES, True)
         self.emulate(0, 0)  # Updates the outcome.
 
     def _make_atomic(self, function: Callable[..., int], calls_python: bool) -> Callable[..., int]:

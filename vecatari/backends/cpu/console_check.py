@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from vecatari.backends.cpu import console_kernels, known_answers
 from vecatari.backends.cpu.batch import CpuBatch
+from vecatari.backends.cpu.build_check import create_batch
 from vecatari.backends.cpu.console import Console
 from vecatari.backends.cpu.known_answers import GAME_PIPELINE, REFERENCE_GAME, Sample
 from vecatari.config.batch_spec import build_batch_spec
@@ -29,9 +30,9 @@ def create_checked_console(
         "obs_type": "ram",
         "num_threads": 1,
     }
-    batch = CpuBatch(build_batch_spec(game, 1, "raw", options))
+    batch = create_batch(build_batch_spec(game, 1, "raw", options))
     if is_verified(GAMES[REFERENCE_GAME]):
-        check_console_kernels(AleEngine if batch.engine_type is AleEngine else InterpretedEngine)
+        check_console_kernels(AleEngine if isinstance(batch.engine, AleEngine) else InterpretedEngine)
     return Console(batch)
 
 
@@ -55,7 +56,7 @@ def _generate_samples(engine_type: type[Engine]) -> Iterator[Sample]:
     batch_spec = build_batch_spec(REFERENCE_GAME, 1, "gymnasium", {"full_action_space": True, "num_threads": 1})
     with contextlib.closing(CpuBatch(batch_spec, engine_type)) as batch:
         console = Console(batch)
-        for action_index in known_answers.generate_actions(len(batch.action_set)):
-            reward = console.emulate(int(batch.action_set[action_index]), batch_spec.options.frameskip)
+        for action_index in known_answers.generate_actions(len(batch_spec.action_set)):
+            reward = console.emulate(int(batch_spec.action_set[action_index]), batch_spec.options.frameskip)
             screen = console.rgb_reader.read_image()
             yield Sample(console.ram, reward, screen, screen)

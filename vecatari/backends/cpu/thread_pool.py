@@ -1,6 +1,7 @@
 """Owns a batch's worker threads, and submits jobs to them."""
 
 import ctypes
+import functools
 import math
 import mmap
 import os
@@ -15,7 +16,7 @@ import numpy as np
 from vecatari.backends.cpu import work_queue
 from vecatari.backends.cpu.resource_limits import get_cpu_count, get_usable_cpus, set_thread_affinity
 from vecatari.jit.cpython import get_api_address
-from vecatari.jit.library import Export
+from vecatari.jit.library import Export, get_c_function_type
 from vecatari.jit.once import build_once
 from vecatari.jit.pointers import allocate, describe_buffer, get_array_address, get_row_addresses
 
@@ -42,6 +43,21 @@ def measure_ticks_per_microsecond() -> float:
     return max(estimates)
 
 
+class PythonJob:
+    """Makes `function(context, index, argument, thread_index)` a job, which appends its exceptions to `errors`."""
+
+    def __init__(self, function: Callable[..., None], errors: list[BaseException]) -> None:
+        def run_task(*arguments: int) -> int:
+            try:
+                function(*arguments)
+            except BaseException as error:
+                errors.append(error)
+            return 0
+
+        self._callback = get_c_function_type(4)(run_task)
+        self.address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+
+
 class ThreadPool:
     """Runs `job(context, index, argument, thread_index)` for indices below `size`, on `thread_count` threads at a time.
 
@@ -61,7 +77,6 @@ class ThreadPool:
         self._queues["tasks"]["address"] = get_row_addresses(self._tasks)
         self._queues["tasks"]["size"] = self._tasks[0].nbytes
         self._groups = allocate(math.ceil(thread_count / work_queue.GROUP_SIZE), work_queue.GROUP)
-        self.indices, self.finish_times = allocate(size, np.int64), allocate(size, np.int64)
         wake_locks = [allocate_lock() for _ in range(thread_count + 1)]
         for lock in wake_locks:
             _acquire_lock(lock, 0)
@@ -72,8 +87,7 @@ class ThreadPool:
         self.address = get_array_address(pool)
         self._queues["worker"]["wake_lock"], pool["caller"]["wake_lock"] = wake_locks[:-1], wake_locks[-1]
         pool["queues"], pool["groups"] = describe_buffer(self._queues), describe_buffer(self._groups)
-        pool["indices"], pool["finish_times"] = describe_buffer(self.indices), describe_buffer(self.finish_times)
-        pool["context"], cpu_count = context, get_cpu_count()
+        pool["size"], pool["context"], cpu_count = size, context, get_cpu_count()
         self.fills_cpus = thread_count >= cpu_count
         """Whether a caller that does not participate has to share a CPU with a worker."""
         tick_rate = measure_ticks_per_microsecond()
@@ -82,6 +96,7 @@ class ThreadPool:
         pool["spin_ticks"] = _MAX_SPIN_MICROSECONDS * tick_rate if thread_count <= cpu_count else 0
         pool["acquire_lock"] = get_api_address("PyThread_acquire_lock_timed")
         pool["release_lock"] = get_api_address("PyThread_release_lock")
+        self._cancel = functools.partial(work_queue.cancel.call, self.address)  # It runs no Python code.
 
     @property
     def is_forked(self) -> bool:
@@ -93,45 +108,24 @@ class ThreadPool:
         """The number of tasks that are queued or running."""
         return int(self._queues["tail"].sum() - self._queues["finished"].sum())
 
-    def submit(self, job: Export, indices: np.ndarray | None, argument: int, *, caller_participates: bool) -> None:
-        """Queues `job` for `indices`, or for all if that is None. A participating caller runs tasks in `wait`."""
-        indices = self._all_indices if indices is None else indices
-        self.indices[: len(indices)] = indices
+    def run(
+        self, job: Export | PythonJob, indices: np.ndarray | None, argument: int, *, caller_participates: bool
+    ) -> None:
+        """Runs `job` for `indices`, or for all if that is None, in a pool that has no unfinished task.
+
+        No task is left running, even after an exception such as Ctrl-C.
+        """
+        indices = self._all_indices if indices is None else np.ascontiguousarray(indices, np.int64)
         if len(self._workers) < len(self._queues) - caller_participates:
             self.start_workers(caller_participates=caller_participates)
-        work_queue.submit.call(self.address, job.address, argument, len(indices), caller_participates)
-
-    def submit_background(self, job: Export, indices: np.ndarray, argument: int, *, caller_participates: bool) -> None:
-        """As `submit`, for tasks that `sort_by_finish_time` can order, and that start without a call of `wait`."""
-        self.finish_times[indices] = work_queue.UNFINISHED
-        # For one task of a participating caller, no worker would be woken.
-        self.submit(job, indices, argument, caller_participates=caller_participates and len(indices) > 1)
-
-    def wait(self, *, max_unfinished: int = 0) -> None:
-        """Returns when at most `max_unfinished` tasks are unfinished."""
-        while not work_queue.wait.call(self.address, max_unfinished):
-            pass
-
-    def run(self, job: Export, indices: np.ndarray | None, argument: int, *, caller_participates: bool) -> None:
-        """Submits `job` and waits for all tasks. No task is left running, even after an exception such as Ctrl-C."""
         try:
-            self.submit(job, indices, argument, caller_participates=caller_participates)
-            self.wait()
+            arguments = job.address, argument, get_array_address(indices), len(indices), caller_participates
+            work_queue.submit.call(self.address, *arguments)
+            while not work_queue.wait.call(self.address, 0):
+                pass
         except BaseException:
-            self.cancel()
+            self._cancel()
             raise
-
-    def sort_by_finish_time(self, indices: np.ndarray) -> np.ndarray:
-        """Returns the positions in `indices`, in the order in which their background tasks finished."""
-        values = self.indices[: len(indices)]
-        values[:] = indices
-        work_queue.read_finish_times.call(self.address, len(indices))
-        return values.argsort(kind="stable")
-
-    def cancel(self) -> None:
-        """Drops the tasks that have not started, and waits for the others."""
-        work_queue.drop_queued.call(self.address)
-        self.wait()
 
     def close(self) -> None:
         if not self.is_forked:
@@ -159,7 +153,7 @@ class ThreadPool:
 
         The operating system puts a page in the memory node of the thread that first writes to it.
         """
-        size, thread_count, finished = len(self.indices), len(self._queues), threading.Semaphore(0)
+        size, thread_count, finished = len(self._all_indices), len(self._queues), threading.Semaphore(0)
 
         def touch_rows(thread_index: int) -> None:
             start, stop = (-(-index * size // thread_count) for index in (thread_index, thread_index + 1))
@@ -190,9 +184,9 @@ class ThreadPoolOwner:
         self._create_pool()
 
     def get_pool(self) -> ThreadPool:
-        """Raises RuntimeError in a process that was forked while tasks were unfinished."""
-        if self._pool.is_forked:
-            if self._pool.unfinished_count:
+        """Returns a new pool after `close`. Raises RuntimeError if the process forked while tasks were unfinished."""
+        if self._pool.is_forked or not self.close.alive:
+            if self._pool.is_forked and self._pool.unfinished_count:
                 raise RuntimeError("this process was forked while the envs were stepping: make new ones here")
             self._create_pool()
         return self._pool

@@ -30,14 +30,12 @@ from vecatari.jit.intrinsics import (
     read_clock,
 )
 from vecatari.jit.library import Library
-from vecatari.jit.pointers import BUFFER, CACHE_LINE, Address, Array, Struct, as_array
+from vecatari.jit.pointers import BUFFER, CACHE_LINE, Address, Array, Struct, as_array, view_array
 
 GROUP_SIZE = 16
 _PADDING = (np.uint8, CACHE_LINE)
 
 TASK = struct(job=np.int64, argument=np.int64, index=np.int64)
-
-FINISH_TIME = struct(ticks=ATOMIC)
 
 WAITER = struct(
     wake_lock=np.int64,  # A held lock. The thread sleeps by acquiring it, and another wakes it by releasing it.
@@ -63,8 +61,7 @@ GROUP = struct(nonempty=ATOMIC, sleeping=ATOMIC, padding=(np.uint8, 2 * CACHE_LI
 POOL = struct(
     queues=BUFFER,
     groups=BUFFER,
-    indices=BUFFER,  # The input of `submit` and `read_finish_times`.
-    finish_times=BUFFER,  # A FINISH_TIME for each env: when its latest background task finished, or UNFINISHED.
+    size=np.int64,  # The indices of tasks are below it.
     context=np.int64,
     caller_participates=ATOMIC,  # The caller then serves queue 0, whose worker sleeps.
     stopping=ATOMIC,
@@ -85,8 +82,7 @@ _WAKE_FAN_OUT = 2
 _MAX_SPIN_CREDIT = 8
 _LONG_WAIT_PENALTY = 3
 _NONE = -1
-UNFINISHED = 2**63 - 1
-"""The caller sets an env's finish time to this before it submits a task whose finish time it needs."""
+_CANCEL_SLICE_COUNT = 5
 
 LIBRARY = Library("workers")
 
@@ -96,13 +92,13 @@ def get_ticks() -> int:
     return read_clock()
 
 
-@LIBRARY.export(POOL, int, int, int, int)
-def submit(pool: Pool, job: Address, argument: int, count: int, caller_participates: int) -> None:
-    """Queues `job` for the first `count` items of `pool.indices`."""
-    indices, queues = as_array(pool.indices, np.int64), as_array(pool.queues, WORK_QUEUE)
+@LIBRARY.export(POOL, int, int, int, int, int)
+def submit(pool: Pool, job: Address, argument: int, indices: Address, count: int, caller_participates: int) -> None:
+    """Queues `job` for each of the `count` int64 values at `indices`."""
+    queues = as_array(pool.queues, WORK_QUEUE)
     for position in range(count):
-        index = indices[position]
-        queue = queues[index * len(queues) // len(indices)]
+        index = view_array(indices, 8 * count, np.int64)[position]
+        queue = queues[index * len(queues) // pool.size]
         tasks = as_array(queue.tasks, TASK)
         task = tasks[queue.staged_tail & (len(tasks) - 1)]
         task.job, task.argument, task.index = job, argument, index
@@ -145,6 +141,11 @@ def work(pool: Pool, worker_index: int) -> None:
 @LIBRARY.export(POOL, int)
 def wait(pool: Pool, max_unfinished: int) -> bool:
     """Returns True once at most `max_unfinished` tasks are unfinished, or False if the time slice ends before."""
+    return _wait_for_one_slice(pool, max_unfinished)
+
+
+@kernel
+def _wait_for_one_slice(pool: Pool, max_unfinished: int) -> bool:
     if not atomic_load(pool.caller_participates):
         return _sleep_until_finished(pool, max_unfinished)
     start_time, thread_index = read_clock(), len(as_array(pool.queues, WORK_QUEUE))
@@ -165,26 +166,20 @@ def wait(pool: Pool, max_unfinished: int) -> bool:
     return finished
 
 
-@LIBRARY.export(POOL, int)
-def read_finish_times(pool: Pool, count: int) -> None:
-    """Replaces the first `count` items of `pool.indices` by their finish times.
-
-    The loads are atomic, so the caller then sees the results of every task that has a finish time.
-    """
-    indices, finish_times = as_array(pool.indices, np.int64), as_array(pool.finish_times, FINISH_TIME)
-    for position in range(count):
-        indices[position] = atomic_load(finish_times[indices[position]].ticks)
-
-
 @LIBRARY.export(POOL)
-def drop_queued(pool: Pool) -> None:
-    """Counts the tasks that no thread has taken as finished."""
+def cancel(pool: Pool) -> None:
+    """Returns when no task is unfinished. It drops those that no thread has taken within a few time slices."""
+    for _ in range(_CANCEL_SLICE_COUNT):
+        if _wait_for_one_slice(pool, 0):
+            return
     queues = as_array(pool.queues, WORK_QUEUE)
     for queue_index in range(len(queues)):
         queue = queues[queue_index]
         tail = atomic_load(queue.tail)
         atomic_add(queue.finished, tail - atomic_swap(queue.head, tail))
         _mark_empty(pool, queue_index)
+    while not _wait_for_one_slice(pool, 0):
+        pass
 
 
 @LIBRARY.export(POOL)
@@ -247,10 +242,6 @@ def _run_task(pool: Pool, queue_index: int, thread_index: int, wake_count: int) 
         _wake_worker(pool, queue_index)
 
     call_address(job, (pool.context, index, argument, thread_index))
-    finish_time = as_array(pool.finish_times, FINISH_TIME)[index].ticks
-    if atomic_load(finish_time) == UNFINISHED:
-        # This publishes the task's results: the caller may read them before `finished` counts the task.
-        atomic_store(finish_time, read_clock())
     if atomic_add(queue.finished, 1) + 1 == atomic_load(queue.awaited):
         _wake(pool, pool.caller, pool.caller_sleeping, 1)
     return True

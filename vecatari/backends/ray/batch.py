@@ -1,22 +1,31 @@
-"""A `Batch` that forwards each operation to shards in Ray actors, and keeps a copy of their latest results."""
+"""A `Batch` that runs its tasks in shards in Ray actors, and keeps a copy of their latest results.
+
+The shards hold the games. After an exception such as Ctrl-C, the next call reads their results again.
+"""
 
 import contextlib
 import dataclasses
 import itertools
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from vecatari.backends.base import Batch, DecodedActions, Output, OutputFactory
 from vecatari.backends.cpu.resource_limits import require_memory
 from vecatari.backends.ray import protocol
 from vecatari.backends.ray.actors import RemoteCall, ShardActors
 from vecatari.backends.ray.shard import ShardSpec
+from vecatari.batch import bindings
+from vecatari.batch.action_decoder import DecodedActions
+from vecatari.batch.call_guard import Result
+from vecatari.batch.control import Delivery, Start, Threads
+from vecatari.batch.interface import Batch
+from vecatari.batch.results import ResultFormat
 from vecatari.config.batch_spec import BatchSpec
-from vecatari.episode.columns import STEP_COLUMN_NAMES, view_columns
-from vecatari.episode.results import RESULT
+from vecatari.engines.registry import choose_engine
+from vecatari.episode.columns import view_columns
+from vecatari.episode.seeds import NO_SEED
 from vecatari.snapshots.state import State
 
 Placement = tuple[int, dict[str, Any], float]
@@ -29,24 +38,20 @@ class ShardedBatch(Batch):
     """Each shard runs a contiguous range of the envs. Envs that one `send` gives to a shard finish together."""
 
     def __init__(self, batch_spec: BatchSpec, placement: Placement) -> None:
-        super().__init__(batch_spec)
+        super().__init__(batch_spec, choose_engine(batch_spec.options.engine, batch_spec.distinct_games).name)
         shard_count, actor_options, start_timeout = placement
-        size, plan, options = self.size, self.plan, batch_spec.options
-        require_memory(_OBSERVATION_COPY_COUNT * size * plan.nbytes, f"{size:,} observations of {plan.shape}")
-        self._env_results = np.zeros(size, RESULT)
-        self.columns = view_columns(self._env_results)
-        self.observations = np.zeros((size, *plan.shape), plan.dtype)
-        self.final_observations = np.zeros((size * (options.autoreset_mode == "SameStep"), *plan.shape), plan.dtype)
-
-        bounds = [size * shard_index // shard_count for shard_index in range(shard_count + 1)]
+        bounds = [self.size * shard_index // shard_count for shard_index in range(shard_count + 1)]
         self._env_slices = [slice(*pair) for pair in itertools.pairwise(bounds)]
         # Callers may write to their arrays, so they only get copies of the codecs' observations.
         self._codecs = [
-            protocol.DeltaCodec(env_slice.stop - env_slice.start, plan, options) for env_slice in self._env_slices
+            protocol.DeltaCodec(env_slice.stop - env_slice.start, self.plan, batch_spec.options)
+            for env_slice in self._env_slices
         ]
         self._pending_calls: list[tuple[RemoteCall, protocol.Rows]] = []
-        self._is_pending = np.zeros(size, bool)  # True for each env that has a pending call.
         self._report_bytes_per_env = np.zeros(shard_count)
+        self._target = self._memory.observations  # The array that receives the observations of the pending calls.
+        self._memory.arrays["is_buffered"][:] = True
+        self._is_stale = False
         self.actors = ShardActors(self._env_slices, actor_options)
         try:
             self.actors.wait_until_ready(start_timeout)
@@ -55,91 +60,113 @@ class ShardedBatch(Batch):
             self.actors.close()
             raise
 
-    def reset(
-        self, env_indices: np.ndarray, seeds: Sequence[int | None], observations: np.ndarray, *, may_continue: bool
-    ) -> None:
-        self._replace_env_states("reset", env_indices, seeds, may_continue)
-        self.observe(env_indices, observations)
+    def _require_memory(self) -> None:
+        size, plan = self.size, self.plan
+        require_memory(_OBSERVATION_COPY_COUNT * size * plan.nbytes, f"{size:,} observations of {plan.shape}")
 
-    def observe(self, env_indices: np.ndarray, observations: np.ndarray) -> None:
-        for shard_index, positions, rows in self._group_by_shard(env_indices):
-            observations[env_indices[positions]] = self._codecs[shard_index].observations[rows]
+    def _start_threads(self, threads: Threads) -> None:
+        self.control["threads"] = Threads.BACKGROUND
 
-    def step(
-        self, actions: DecodedActions, observations: np.ndarray, create_output: OutputFactory[Output]
-    ) -> tuple[Output, bool]:
-        """Steps all envs. Each shard's observations are copied while later shards are still running."""
-        with self._cancel_on_error():
-            for shard_index, env_slice in enumerate(self._env_slices):
-                self._submit_step(shard_index, slice(None), actions, env_slice)
-            output, arrays = create_output(observations)
-            for env_slice, codec in zip(self._env_slices, self._codecs, strict=True):
-                self._apply_report(*self._pending_calls.pop(0))
-                observations[env_slice] = codec.observations
-        for name, array in zip(STEP_COLUMN_NAMES, arrays, strict=True):
-            array[:] = self.columns[name]
-        return output, bool((self.columns["terminated"] | self.columns["truncated"]).any())
+    def _stop_threads(self) -> None:
+        self.control["threads"] = Threads.NONE
 
-    def send(self, actions: DecodedActions, env_indices: np.ndarray) -> None:
-        for shard_index, positions, rows in self._group_by_shard(env_indices):
-            self._submit_step(shard_index, rows, actions, positions)
+    def _close(self) -> None:
+        self.actors.close()
+        super()._close()
 
-    def wait_for_finished(self, sent_indices: np.ndarray, count: int) -> np.ndarray:
-        with self._cancel_on_error():
-            while len(finished := np.flatnonzero(~self._is_pending[sent_indices])) < count:
-                call_index = self.actors.wait_for_finished([call for call, _ in self._pending_calls])
-                self._apply_report(*self._pending_calls.pop(call_index))
-        return finished[:count]
+    def _read(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
+        """A call on shards takes many Python statements, so a signal handler cannot read them in the middle of one."""
+        return self.guard.run(name, function, *arguments)
 
-    def gather(self, env_indices: np.ndarray, rows: np.ndarray) -> None:
-        for shard_index, positions, shard_rows in self._group_by_shard(env_indices):
-            rows[positions] = self._codecs[shard_index].observations[shard_rows]
+    def _begin_any_step(self, delivery: int, actions: Any, env_indices: Any, observations: np.ndarray | None) -> int:
+        if self.control["is_running"][0]:
+            self._synchronize()
+        with self._update_shards():
+            arrays, queue_tail = self._memory.arrays, self.control["queue"]["tail"]
+            previous_tail = queue_tail[0]
+            row_count = super()._begin_any_step(delivery, actions, env_indices, observations)
+            count = self.size if delivery == Delivery.DIRECT else queue_tail[0] - previous_tail
+            env_indices, action_indices = arrays["env_indices"][:count], arrays["action_indices"][:count]
+            self._target = self._memory.observations if observations is None else observations
+            for shard_index, positions, rows in self._group_by_shard(env_indices):
+                strengths = None if self._threshold is None else self._memory.strengths[env_indices[positions]]
+                shard_rows = slice(None) if delivery == Delivery.DIRECT else rows
+                arguments = shard_rows, DecodedActions(action_indices[positions], strengths)
+                report_bytes = len(rows) * self._report_bytes_per_env[shard_index]
+                self._submit_request(shard_index, shard_rows, "step", arguments, report_bytes)
+            return row_count
 
-    def synchronize(self) -> None:
-        with self._cancel_on_error():
-            while self._pending_calls:
-                self._apply_report(*self._pending_calls.pop(0))
+    def _prepare_restore(
+        self, env_indices: np.ndarray, states: list[State], include_rng: bool, observations: np.ndarray
+    ) -> Start:
+        self._restore_arguments = states, include_rng
+        return Start.RESTORE
 
-    def cancel_pending(self) -> None:
-        self.started[:] = self._is_pending[:] = False
-        self._pending_calls.clear()
+    def _begin_any_start(
+        self, delivery: int, start: Start, env_indices: np.ndarray, seeds: np.ndarray | None, observations: np.ndarray
+    ) -> int:
+        row_count = super()._begin_any_start(delivery, start, env_indices, seeds, observations)
+        with self._update_shards():
+            deferred_seeds = self._memory.arrays["seeds"]
+            for shard_index, positions, rows in self._group_by_shard(env_indices):
+                if start == Start.RESTORE:
+                    states, include_rng = self._restore_arguments
+                    request = "restore", (rows, [states[position] for position in positions], include_rng)
+                else:
+                    request = "reset", (rows, start, deferred_seeds[env_indices[positions]])
+                self._submit_request(shard_index, rows, *request, len(rows) * self.plan.nbytes)
+            self._apply_reports(0)
+            if start < Start.NEXT_LIFE:
+                deferred_seeds["value"][env_indices] = NO_SEED
+            self._copy_observations(observations)
+        return row_count
 
-    def clone(self, env_indices: np.ndarray, compact: bool = False) -> list[State]:
-        return self._query_envs("clone", env_indices, compact)
+    def _wait(self) -> int:
+        with self._update_shards():
+            self._apply_reports(self.control["max_unfinished"][0])
+        return super()._wait()
 
-    def restore(
-        self, env_indices: np.ndarray, states: Sequence[State], include_rng: bool, observations: np.ndarray
-    ) -> None:
-        self._replace_env_states("restore", env_indices, states, include_rng)
-        self.observe(env_indices, observations)
+    def _gather_latest(self, result_format: ResultFormat, env_indices: np.ndarray) -> Any:
+        self._synchronize()
+        self._copy_observations(self._memory.observations)
+        return super()._gather_latest(result_format, env_indices)
 
-    def set_start_frames(self, start_frames: np.ndarray) -> None:
-        self._env_results["start_frame"] = start_frames
+    def _copy_observations(self, observations: np.ndarray) -> None:
+        for env_slice, codec in zip(self._env_slices, self._codecs, strict=True):
+            observations[env_slice] = codec.observations
+
+    def _synchronize(self) -> None:
+        self._target = self._memory.observations
+        with self._update_shards():
+            self._apply_reports(0)
+        super()._synchronize()
+
+    def _set_start_frames(self, start_frames: np.ndarray) -> None:
+        self.columns["start_frame"][:] = start_frames
         for shard_index, env_slice in enumerate(self._env_slices):
             self.actors.get_results(
-                self.actors.submit(shard_index, "call_batch_method", "set_start_frames", start_frames[env_slice])
+                self.actors.submit(shard_index, "call_batch_method", "_set_start_frames", start_frames[env_slice])
             )
 
-    def get_ram(self) -> np.ndarray:
-        calls = [
-            self.actors.submit(shard_index, "call_batch_method", "get_ram")
-            for shard_index in range(len(self._env_slices))
-        ]
-        return np.concatenate([self.actors.get_results(call)[0] for call in calls])
+    def _clone(self, env_indices: np.ndarray, compact: bool) -> list[State]:
+        return self._query_envs("clone", env_indices, compact)
 
-    def set_ram(self, env_indices: np.ndarray, addresses: np.ndarray, values: np.ndarray) -> None:
+    def _get_ram(self, env_indices: np.ndarray) -> np.ndarray:
+        return np.array(self._query_envs("_get_ram", env_indices))
+
+    def _get_screens(self, env_indices: np.ndarray) -> tuple[np.ndarray, ...]:
+        return tuple(map(np.array, self._query_envs("get_screens", env_indices)))  # Ray's arrays are read-only.
+
+    def _get_frames(self, env_indices: np.ndarray) -> np.ndarray:
+        return np.array(self._query_envs("get_frames", env_indices))
+
+    def _set_ram(self, env_indices: np.ndarray, addresses: np.ndarray, values: np.ndarray) -> None:
         calls = [
             self.actors.submit(shard_index, "call_batch_method", "set_ram", rows, addresses, values[positions])
             for shard_index, positions, rows in self._group_by_shard(env_indices)
         ]
         for call in calls:
             self.actors.get_results(call)
-
-    def get_screens(self, env_indices: np.ndarray) -> tuple[np.ndarray, ...]:
-        return tuple(map(np.array, self._query_envs("get_screens", env_indices)))  # Ray's arrays are read-only.
-
-    def close(self) -> None:
-        self.actors.close()
 
     def _create_shard_batches(self) -> None:
         batch_spec, calls = self.batch_spec, []
@@ -148,7 +175,7 @@ class ShardedBatch(Batch):
         ):
             thread_count = batch_spec.options.num_threads or default_thread_count
             options = dataclasses.replace(
-                batch_spec.options, engine=self.engine_type.name, num_threads=thread_count, copy=False
+                batch_spec.options, engine=self.engine_name, num_threads=thread_count, batch_size=0, copy=False
             )
             shard_spec = ShardSpec(
                 batch_spec.games[env_slice],
@@ -180,68 +207,53 @@ class ShardedBatch(Batch):
             values_by_position.update(zip(positions.tolist(), self.actors.get_results(call)[0], strict=True))
         return [values_by_position[position] for position in range(len(env_indices))]
 
-    def _replace_env_states(
-        self, method_name: str, env_indices: np.ndarray, per_env_arguments: Sequence[Any], shared_argument: Any
-    ) -> None:
-        """Runs the `Shard` method `reset` or `restore` on `env_indices`, and waits for the keyframes."""
-        with self._cancel_on_error():
-            for shard_index, positions, rows in self._group_by_shard(env_indices):
-                arguments = rows, [per_env_arguments[position] for position in positions], shared_argument
-                self._submit_request(shard_index, rows, method_name, arguments, len(rows) * self.plan.nbytes)
-            self.synchronize()
-        self.started[env_indices] = True
-
     @contextlib.contextmanager
-    def _cancel_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self.cancel_pending()
-            raise
-
-    def _submit_step(
-        self, shard_index: int, rows: protocol.Rows, actions: DecodedActions, positions: np.ndarray | slice
-    ) -> None:
-        action_ids, paddle_strengths = actions
-        shard_actions = DecodedActions(
-            action_ids[positions], None if paddle_strengths is None else paddle_strengths[positions]
-        )
-        self._submit_request(
-            shard_index,
-            rows,
-            "step",
-            (rows, shard_actions),
-            len(shard_actions[0]) * self._report_bytes_per_env[shard_index],
-        )
+    def _update_shards(self) -> Iterator[None]:
+        """If its body raises, the next one first replaces the pending calls by a report on every env."""
+        self.actors.raise_if_lost()
+        if self._is_stale:
+            self._target, self._pending_calls = self._memory.observations, []
+            for shard_index, _, rows in self._group_by_shard(self.columns["env_id"]):
+                self._submit_request(shard_index, rows, "report", (rows,), len(rows) * self.plan.nbytes)
+            self._apply_reports(0)
+        self._is_stale = True
+        yield
+        self._is_stale = False
 
     def _submit_request(
-        self,
-        shard_index: int,
-        rows: protocol.Rows,
-        method_name: str,
-        arguments: tuple[Any, ...],
-        estimated_bytes: float,
+        self, shard_index: int, rows: protocol.Rows, method_name: str, arguments: tuple[Any, ...], report_bytes: float
     ) -> None:
-        chunk_count = protocol.get_chunk_count(estimated_bytes)
-        call = self.actors.submit(
-            shard_index,
-            "execute_request",
-            pickle.dumps((method_name, arguments, chunk_count)),
-            result_count=chunk_count,
-        )
+        chunk_count = protocol.get_chunk_count(report_bytes)
+        request = pickle.dumps((method_name, arguments, chunk_count))
+        call = self.actors.submit(shard_index, "execute_request", request, result_count=chunk_count)
         self._pending_calls.append((call, rows))
-        self._is_pending[self._env_slices[shard_index]][rows] = True
+
+    def _apply_reports(self, max_unfinished: int) -> None:
+        """Applies reports until at most `max_unfinished` envs are stepping. Each is copied while later shards run."""
+        calls = self._pending_calls
+        while calls and (not max_unfinished or len(self._memory.queue.list_reserved_envs()) > max_unfinished):
+            call_index = self.actors.wait_for_finished([call for call, _ in calls]) if max_unfinished else 0
+            self._apply_report(*calls.pop(call_index))
+        self._target = self._memory.observations
 
     def _apply_report(self, call: RemoteCall, rows: protocol.Rows) -> None:
         """Waits for `call`, and copies its report into the results and observations of `rows`."""
         chunks, env_slice = self.actors.get_results(call), self._env_slices[call.shard_index]
-        report = protocol.unpack_report(chunks)
-        self._env_results[env_slice][rows] = env_results = report.env_results
-        self._codecs[call.shard_index].decode(rows, report.word_offsets, report.word_values)
+        report, codec, columns = protocol.unpack_report(chunks), self._codecs[call.shard_index], self._memory.columns
+        selection = env_slice if isinstance(rows, slice) else rows + env_slice.start
+        for name, values in view_columns(report.env_results).items():
+            columns[name][selection] = values
+        self.started[selection] = report.started
+        codec.decode(rows, report.word_offsets, report.word_values)
+        self._target[selection] = codec.observations[rows]
         if report.final_observations is not None:
-            self.final_observations[env_slice][protocol.get_ended_rows(rows, env_results)] = report.final_observations
-        self._is_pending[env_slice][rows] = False
+            ended_indices = columns["env_id"][selection][columns["ended"][selection]]
+            columns["final_obs"][ended_indices] = report.final_observations
         if report.word_offsets is not None:
             self._report_bytes_per_env[call.shard_index] = protocol.update_size_estimate(
-                self._report_bytes_per_env[call.shard_index], sum(map(len, chunks)) / len(env_results)
+                self._report_bytes_per_env[call.shard_index], sum(map(len, chunks)) / len(report.env_results)
             )
+        if self._is_partial:
+            env_indices = columns["env_id"][selection]
+            for env_index in env_indices[np.isin(env_indices, self._memory.queue.list_reserved_envs())].tolist():
+                bindings.push_finished_env.call(self.control_address, env_index)

@@ -30,6 +30,7 @@ class ShardReport(NamedTuple):
 
     env_results: np.ndarray
     """RESULT structs."""
+    started: np.ndarray
     word_offsets: np.ndarray | None
     """The offsets of `word_values` in the predicted observations, or None if they are complete observations."""
     word_values: np.ndarray
@@ -115,12 +116,6 @@ class DeltaCodec:
         self._words: np.ndarray = self._buffer[window_start : window_start + math.prod(self._shape)].reshape(
             self._shape
         )
-
-
-def get_ended_rows(rows: Rows, env_results: np.ndarray) -> np.ndarray:
-    """Returns the elements of `rows` whose entry in `env_results` is terminated or truncated."""
-    ended_indices = np.flatnonzero(env_results["terminated"] | env_results["truncated"])
-    return ended_indices if isinstance(rows, slice) else rows[ended_indices]
 
 
 def update_size_estimate(estimate: float, actual_size: float) -> float:

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from vecatari.backends.base import DecodedActions
-from vecatari.backends.cpu.batch import CpuBatch
+from vecatari.backends.cpu.build_check import create_batch
 from vecatari.backends.ray import protocol
+from vecatari.batch.action_decoder import DecodedActions
+from vecatari.batch.control import Start
+from vecatari.batch.results import ResultFormat
 from vecatari.config.batch_spec import BatchSpec
 from vecatari.config.options import Options
 from vecatari.games import GAMES
@@ -45,44 +47,43 @@ class Shard:
     """Runs one shard. In every method, `rows` are env indices relative to the shard."""
 
     def create_batch(self, shard_spec: ShardSpec) -> None:
-        self._batch = batch = CpuBatch(shard_spec)
+        self._batch = batch = create_batch(shard_spec)
         self._env_results = batch.env_structs["result"]
+        is_same_step = shard_spec.options.autoreset_mode == "SameStep"
+        self._format = ResultFormat({"final_obs": "final_obs"} if is_same_step else {})
         self._codec = protocol.DeltaCodec(batch.size, batch.plan, shard_spec.options)
 
     def call_batch_method(self, method_name: str, *arguments: Any) -> Any:
         return getattr(self._batch, method_name)(*arguments)
 
     def execute_request(self, request: bytes) -> bytes | list[bytes]:
-        """Runs `reset`, `restore` or `step` as the pickled `request` specifies, and returns the packed report.
+        """Runs one of the methods below as the pickled `request` specifies, and returns the packed report.
 
         One pickle is faster than Ray's serialization of several arguments.
         """
         method_name, arguments, chunk_count = pickle.loads(request)
         return protocol.pack_report(getattr(self, method_name)(*arguments), chunk_count)
 
-    def reset(self, rows: np.ndarray, seeds: list[int | None], may_continue: bool) -> protocol.ShardReport:
-        self._batch.reset(rows, seeds, self._batch.observations, may_continue=may_continue)
-        return self._build_report(rows, is_keyframe=True)
+    def reset(self, rows: np.ndarray, start: Start, seeds: np.ndarray) -> protocol.ShardReport:
+        self._batch.reset(None, rows, seeds, start)
+        return self.report(rows)
 
     def restore(self, rows: np.ndarray, states: list[State], include_rng: bool) -> protocol.ShardReport:
-        self._batch.restore(rows, states, include_rng, self._batch.observations)
-        return self._build_report(rows, is_keyframe=True)
+        self._batch.restore(None, states, rows, include_rng)
+        return self.report(rows)
+
+    def report(self, rows: np.ndarray) -> protocol.ShardReport:
+        """Returns a keyframe, which does not depend on earlier reports."""
+        return self._build_report(rows, *self._batch.read(self._format, rows), is_keyframe=True)
 
     def step(self, rows: protocol.Rows, actions: DecodedActions) -> protocol.ShardReport:
-        self._batch.step_subset(actions, np.arange(self._batch.size)[rows])
-        return self._build_report(rows, is_keyframe=False)
+        result = self._batch.step(self._format, actions, None if isinstance(rows, slice) else rows)
+        return self._build_report(rows, *result, is_keyframe=False)
 
-    def _build_report(self, rows: protocol.Rows, *, is_keyframe: bool) -> protocol.ShardReport:
-        """Returns the report for `rows`.
-
-        A keyframe does not depend on earlier reports, so a reset or restore resynchronizes the caller's codec after
-        an interrupted call.
-        """
-        batch, env_results = self._batch, self._env_results[rows]
-        delta = self._codec.encode(rows, batch.observations[rows], is_keyframe=is_keyframe)
-        final_observations = (
-            batch.final_observations[protocol.get_ended_rows(rows, env_results)]
-            if len(batch.final_observations)
-            else None
-        )
-        return protocol.ShardReport(env_results, *delta, final_observations)
+    def _build_report(
+        self, rows: protocol.Rows, observations: np.ndarray, values: dict[str, np.ndarray], *, is_keyframe: bool
+    ) -> protocol.ShardReport:
+        env_results = self._env_results[rows]
+        final_observations = values["final_obs"][env_results["details"]["ended"]] if values else None
+        delta = self._codec.encode(rows, observations, is_keyframe=is_keyframe)
+        return protocol.ShardReport(env_results, self._batch.started[rows], *delta, final_observations)

@@ -16,17 +16,14 @@ _MIN_POOLED_BYTES = 1 << 17  # `malloc` reuses smaller blocks by itself, and fas
 class ArrayPool:
     """Provides arrays like `template`, and keeps up to `max_free_count` released ones (any number if it is None)."""
 
-    def __init__(self, template: np.ndarray, max_free_count: int | None) -> None:
+    def __init__(self, template: np.ndarray, max_free_count: int | None = 2) -> None:
         self._shape, self._dtype = template.shape, template.dtype
         self._buffer_type = ctypes.c_char * template.nbytes if template.nbytes >= _MIN_POOLED_BYTES else None
         self._released: collections.deque[Any] = collections.deque(maxlen=max_free_count)
 
     def acquire(self) -> np.ndarray:
-        """Returns an uninitialized array that nothing else references."""
-        return self._released.pop().key if self._released else np.empty(self._shape, self._dtype)
-
-    def lend(self, array: np.ndarray) -> np.ndarray:
-        """Returns a view of an acquired `array`, which is released once that view and all derived from it are gone."""
+        """Returns an uninitialized array, whose memory is released once it and all views of it are gone."""
+        array = self._released.pop().key if self._released else np.empty(self._shape, self._dtype)
         if self._buffer_type is None:
             return array
         # The base of `flat` is not an ndarray, so NumPy makes `flat` the base of every view.
