@@ -3,7 +3,7 @@
 from vecatari.engines import abi as engine
 from vecatari.engines.abi import CONSOLE_ABI, ConsoleAbi
 from vecatari.episode.pcg64 import draw_int
-from vecatari.episode.structs import BatchStruct, Env, LifeLossReset
+from vecatari.episode.structs import BatchStruct, Env
 from vecatari.games.rollover import correct_reward, read_counter
 from vecatari.hardware.framebuffer import SCREEN
 from vecatari.jit import inline, kernel, to_int64
@@ -54,7 +54,7 @@ def is_game_finished(batch: BatchStruct, env: Env) -> bool:
     return (
         as_struct(env.abi, CONSOLE_ABI).game_over != 0
         or is_capped(batch, env)
-        or (env.episode.ended and batch.life_loss_reset == LifeLossReset.new_game)
+        or (env.episode.ended and batch.life_loss_ends_game)
     )
 
 

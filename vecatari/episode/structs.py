@@ -28,22 +28,19 @@ class Autoreset(enum.IntEnum):
     Disabled = 2
 
 
-class FireReset(enum.IntEnum):
-    """The members have the names of the values of the option `fire_reset_method`."""
+class StartOperation(enum.IntEnum):
+    """The operations of an episode start. A no-op operation subtracts its argument from the count that it draws."""
 
-    disabled = 0
-    steps = 1
-    first_frame = 2
-    last_frame = 3
-
-
-class LifeLossReset(enum.IntEnum):
-    """The members have the names of the values of the option `life_loss_reset`."""
-
-    noop_step = 0
-    noop_start = 1
-    new_game = 2
-    resume = 3
+    none = 0  # Pads a list.
+    apply_seed = 1  # In a seeded reset, seeds the env's generators and loads the ROM.
+    reset = 2  # Resets the console, and clears the frame stack.
+    noop_frames = 3
+    noop_steps = 4
+    reset_and_noop_frames = 5  # Equals `reset`, then `noop_frames`, but the engine can take the frames from its cache.
+    frame = 6  # Plays one frame of the action in the argument.
+    step = 7  # Plays one frame skip of the action in the argument. If that finishes the game, a new game follows.
+    clear_stack = 8
+    resume = 9  # If no operation follows, the stack keeps only its newest frame, and no frame is pushed.
 
 
 class SeedMethod(enum.IntEnum):
@@ -65,6 +62,19 @@ EPISODE = struct(
 PROGRESS = struct(step_count=np.int64, frame_count=np.int64)
 """The agent's steps in the current game, and their frames. Both stay 0 unless a cap needs one of them."""
 
+_OPERATION_LIST = (struct(kind=np.uint8, argument=np.uint8), 4)
+START = struct(
+    # Constants. An episode starts with `new_game` or `next_life`, and then `every_episode`.
+    new_game=_OPERATION_LIST,
+    next_life=_OPERATION_LIST,
+    every_episode=_OPERATION_LIST,  # After an item that ends the episode, one of the other two lists runs again.
+    # The results of the latest operation.
+    has_failed=np.bool_,
+    needs_new_game=np.bool_,
+    is_resumed=np.bool_,
+    skip_count=np.int64,  # The number of frames that the first observation may be pooled over.
+)
+
 ENV = struct(
     episode=EPISODE,
     progress=PROGRESS,
@@ -80,9 +90,9 @@ ENV = struct(
     abi=np.int64,
     plan=np.int64,
     rollover=ROLLOVER,
-    fire_reset=np.int32,  # A FireReset.
-    fire_actions=(np.int32, 2),
-    noop_rng=MT19937,  # Only some seed methods use it. It is large, so it follows the fields that a step reads.
+    # Only an episode start uses these, so they follow the fields that a step reads.
+    start=START,
+    noop_rng=MT19937,  # Only some seed methods use it.
     padding=(np.uint8, CACHE_LINE),  # Adjacent envs may run on different threads.
 )
 Env: TypeAlias = Struct
@@ -104,11 +114,11 @@ BATCH = struct(
     skip_high=np.int32,
     noop_low=np.int32,
     noop_high=np.int32,  # Excluded, like `skip_high`.
-    life_loss_reset=np.int32,  # A LifeLossReset.
     max_steps=np.int32,  # The caps on the fields of PROGRESS, or 0 for none.
     max_step_frames=np.int32,
     seed_method=np.int32,  # A SeedMethod.
-    noops_are_steps=np.bool_,
+    reuses_seed=np.bool_,  # Whether a game that ends during a seeded reset restarts with that seed.
+    life_loss_ends_game=np.bool_,
     count_last_life=np.bool_,
     termination_hides_truncation=np.bool_,
     truncation_hides_termination=np.bool_,
