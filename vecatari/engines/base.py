@@ -49,14 +49,11 @@ class Engine(abc.ABC):
         """Returns the jobs that build the engine's machine code for `game`, with the longest first."""
 
     @abc.abstractmethod
-    def set_ram(self, index: int, address: int, value: int) -> None:
-        """Writes the byte `value` at offset `address` in the RAM of console `index`."""
+    def write_ram(self, indices: np.ndarray | int, addresses: Any, values: Any) -> None:
+        """Writes the byte `values[i, j]` at offset `addresses[j]` in the RAM of console `indices[i]`, in order.
 
-    def write_ram(self, indices: np.ndarray, addresses: np.ndarray, values: np.ndarray) -> None:
-        """Calls `set_ram` with `values[i, j]` for each console `indices[i]` and each of `addresses[j]`, in order."""
-        for index, row in zip(indices.tolist(), values.tolist(), strict=True):
-            for address, value in zip(addresses.tolist(), row, strict=True):
-                self.set_ram(index, address, value)
+        Three ints write a single byte.
+        """
 
     def disable_reset_cache(self) -> None:  # noqa: B027
         """Makes these consoles emulate every load and reset in full, if the engine otherwise caches them."""

@@ -157,7 +157,7 @@ class EnginePair:
         """Applies each `(address, value)` of `writes` to every console."""
         for address, value in writes:
             for driver in self._drivers:
-                driver.engine.set_ram(0, address, value)
+                driver.engine.write_ram(0, address, value)
 
     def play(
         self,

@@ -108,7 +108,7 @@ class Console:
         run_to_completion(self.engine.set_mode, 0, mode, int(abi["difficulty"]) if difficulty is None else difficulty)
 
     def set_ram(self, address: int, value: int) -> None:
-        run_to_completion(self.engine.set_ram, 0, address, value)
+        run_to_completion(self.engine.write_ram, 0, address, value)
 
     def clone(self) -> State:
         return self._batch.clone(_ENV_INDICES)[0]

@@ -74,9 +74,13 @@ class AleEngine(Engine):
     def list_build_jobs(cls, game: GameSpec) -> list[BuildJob]:
         return [kernels.LIBRARY.build_job]
 
-    def set_ram(self, index: int, address: int, value: int) -> None:
-        self.instances[index].setRAM(address, value)
-        self.abis["ram"][index, address] = value
+    def write_ram(self, indices: np.ndarray | int, addresses: Any, values: Any) -> None:
+        writes: Any = [(indices, addresses, values)]
+        if not isinstance(indices, int):
+            writes = np.broadcast(indices[:, None], addresses, values)
+        for index, address, value in writes:
+            self.instances[index].setRAM(int(address), int(value))
+            self.abis["ram"][index, address] = value
 
     def set_mode(self, index: int, mode: int, difficulty: int) -> None:
         super().set_mode(index, mode, difficulty)

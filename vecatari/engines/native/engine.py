@@ -13,10 +13,19 @@ from vecatari.engines.native.game_loader import list_build_jobs, load_game
 from vecatari.engines.native.reset_cache import create_reset_cache
 from vecatari.engines.native.structs import CONSOLE
 from vecatari.games.spec import GameSpec
+from vecatari.hardware.constants import RAM_SIZE
 from vecatari.hardware.framebuffer import SCREEN
 from vecatari.jit.build_job import BuildJob
 from vecatari.jit.once import build_once
-from vecatari.jit.pointers import allocate, get_array_address, get_row_addresses
+from vecatari.jit.pointers import allocate, get_array_address, get_field_offset, get_row_addresses
+
+_WRITE_OFFSETS = np.array(
+    [
+        get_field_offset(CONSOLE, "abi.ram") + np.arange(RAM_SIZE),
+        np.full(RAM_SIZE, get_field_offset(CONSOLE, "machine.cpu.bus")),
+    ]
+)
+"""For each RAM address, the offsets in a CONSOLE of the two bytes that a write sets: the RAM's and the data bus's."""
 
 
 @build_once
@@ -35,6 +44,7 @@ class NativeEngine(Engine):
 
     def __init__(self, games: Sequence[GameSpec], repeat_action_probability: float, consoles: Any = None) -> None:
         super().__init__(games, repeat_action_probability, consoles)
+        self._console_bytes = self.consoles[:, None].view(np.uint8)
         translated = self._is_translation_enabled()
         self.consoles["game"] = [load_game(game, translated).address for game in games]
         self._reset_caches = {game: get_reset_cache(game, translated) for game in set(games)}
@@ -63,13 +73,11 @@ class NativeEngine(Engine):
         super().set_mode(index, mode, difficulty)
         self.consoles["difficulty"][index] = difficulty
 
-    def set_ram(self, index: int, address: int, value: int) -> None:
-        self.abis["ram"][index, address] = self.consoles["machine"]["cpu"]["bus"][index] = value
-
-    def write_ram(self, indices: np.ndarray, addresses: np.ndarray, values: np.ndarray) -> None:
-        if values.size:
-            self.abis["ram"][indices[:, None], addresses] = values
-            self.consoles["machine"]["cpu"]["bus"][indices] = values[:, -1]
+    def write_ram(self, indices: np.ndarray | int, addresses: Any, values: Any) -> None:
+        """It is one assignment, so no signal handler can run between the stores to the RAM and to the data bus."""
+        if not isinstance(indices, int):
+            indices, addresses = indices[:, None], addresses[None]
+        self._console_bytes[indices, _WRITE_OFFSETS[:, addresses]] = values
 
     @staticmethod
     def validate_state(game: GameSpec, fields: Any, engine_state: bytes) -> None:
