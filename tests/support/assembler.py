@@ -3,7 +3,7 @@
 import contextlib
 import random
 
-from vecatari.engines.native.cpu.opcodes import INSTRUCTIONS
+from vecatari.engines.native.codegen.opcodes import INSTRUCTIONS
 from vecatari.hardware.tia_registers import VSYNC, WSYNC
 
 ORIGIN = 0xF000

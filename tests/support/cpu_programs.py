@@ -17,8 +17,8 @@ from tests.support.assembler import (
     TIMINT,
     Assembler,
 )
-from vecatari.engines.native.cpu.opcodes import INSTRUCTIONS
-from vecatari.engines.native.cpu.operations import BRANCHES, MODIFIES, READS
+from vecatari.engines.native.codegen.opcodes import INSTRUCTIONS
+from vecatari.engines.native.codegen.operations import BRANCHES, MODIFIES, READS
 from vecatari.hardware.tia_registers import COLUBK, WSYNC
 
 JAM_OPCODES = [opcode for opcode, instruction in enumerate(INSTRUCTIONS) if instruction.name == "JAM"]

@@ -3,8 +3,7 @@
 Each export takes the console's address and then the integer arguments that are listed here.
 """
 
-from vecatari.engines.native import bus, cartridge, console, riot
-from vecatari.engines.native.cpu import decimal
+from vecatari.engines.native import bus, cartridge, console, decimal_mode, riot
 from vecatari.engines.native.structs import CONSOLE
 from vecatari.engines.native.tia import chip
 from vecatari.hardware.tia_registers import INPT0
@@ -33,5 +32,5 @@ write_riot = LIBRARY.export(CONSOLE, int, int, int)(riot.write_riot)
 count_stable_timer_cycles = LIBRARY.export(CONSOLE, int, int, int)(riot.count_stable_timer_cycles)
 read_bus = LIBRARY.export(CONSOLE, int, int, int)(bus.read_bus)
 write_bus = LIBRARY.export(CONSOLE, int, int, int, int)(bus.write_bus)
-add_decimal = LIBRARY.export(CONSOLE, int, int, int)(decimal.add_decimal)
-subtract_decimal = LIBRARY.export(CONSOLE, int, int, int)(decimal.subtract_decimal)
+add_decimal = LIBRARY.export(CONSOLE, int, int, int)(decimal_mode.add_decimal)
+subtract_decimal = LIBRARY.export(CONSOLE, int, int, int)(decimal_mode.subtract_decimal)

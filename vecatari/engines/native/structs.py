@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from vecatari.engines.abi import CONSOLE_ABI
-from vecatari.engines.native.tia.line_state import BLANKED, PF, WORD_COUNT
+from vecatari.engines.native.line_state import BLANKED, PF, WORD_COUNT
 from vecatari.games.bytecode import RULE_SLOT_COUNT
 from vecatari.hardware.cartridges import SEGMENT_COUNT
 from vecatari.hardware.constants import PADDED_ROW_COUNT, RAM_SIZE

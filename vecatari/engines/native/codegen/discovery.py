@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from vecatari.engines.native.codegen.interpreter import EXECUTED, JUMPED_TO
+from vecatari.engines.native.codegen.opcodes import INSTRUCTIONS, Instruction
+from vecatari.engines.native.codegen.operations import BRANCHES, INDIRECT_JUMPS
 from vecatari.engines.native.codegen.rom import BankMap, Rom, compute_instruction_key, get_segment_index
-from vecatari.engines.native.cpu.opcodes import INSTRUCTIONS, Instruction
-from vecatari.engines.native.cpu.operations import BRANCHES, INDIRECT_JUMPS
 from vecatari.hardware import tia_registers as tia
 from vecatari.hardware.cartridges import SEGMENT_SIZE
 

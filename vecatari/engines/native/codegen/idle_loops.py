@@ -9,10 +9,10 @@ from vecatari.engines.native.bus import CARTRIDGE_LINE, PORTS_LINE, RIOT_LINE
 from vecatari.engines.native.codegen.discovery import decode_instruction
 from vecatari.engines.native.codegen.ir import CodeBuilder, Operand
 from vecatari.engines.native.codegen.memory_access import Cpu
+from vecatari.engines.native.codegen.opcodes import Instruction
+from vecatari.engines.native.codegen.operations import BRANCHES, READS
 from vecatari.engines.native.codegen.registers import MAX_INSTRUCTIONS
 from vecatari.engines.native.codegen.rom import Rom
-from vecatari.engines.native.cpu.opcodes import Instruction
-from vecatari.engines.native.cpu.operations import BRANCHES, READS
 
 _MAX_BODY_INSTRUCTIONS = 4
 _TIMER_LINES = PORTS_LINE | RIOT_LINE | riot.INTIM

@@ -10,9 +10,9 @@ import llvmlite.binding as llvm
 
 from vecatari.engines.native.codegen.memory_access import Cpu
 from vecatari.engines.native.codegen.module import ARGUMENT_REGISTERS, Module, format_call, load_module
+from vecatari.engines.native.codegen.opcodes import INSTRUCTIONS, Instruction
+from vecatari.engines.native.codegen.operations import INDIRECT_JUMPS
 from vecatari.engines.native.codegen.registers import MAX_INSTRUCTIONS
-from vecatari.engines.native.cpu.opcodes import INSTRUCTIONS, Instruction
-from vecatari.engines.native.cpu.operations import INDIRECT_JUMPS
 from vecatari.jit.build_job import BuildJob
 from vecatari.jit.cache import CacheEntry
 from vecatari.jit.once import build_once

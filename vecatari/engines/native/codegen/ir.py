@@ -120,6 +120,11 @@ def _merge_ranges(*operands: Operand) -> tuple[int, int]:
     return min(low for low, _ in value_ranges), max(high for _, high in value_ranges)
 
 
+def format_phi(sources: Iterable[tuple[str, Operand]]) -> str:
+    """Returns the phi instruction for `sources`, each of which is a predecessor block's label and its operand."""
+    return "phi i64 " + ", ".join(f"[{operand}, %{label}]" for label, operand in sources)
+
+
 class CodeBuilder:
     """Accumulates the IR of one function body.
 
@@ -250,15 +255,16 @@ class CodeBuilder:
     def merge_blocks(self, blocks: Sequence[tuple[str, Sequence[Operand]]]) -> Sequence[Any]:
         """Continues the suspended `blocks` in one block. Each is a label and operands, which are returned merged."""
         merge_label, results = self._create_label(), []
-        for label, _ in blocks:
+        labels = [label for label, _ in blocks]
+        for label in labels:
             self.lines += [f"{label}:", f"br label %{merge_label}"]
         self.begin_block(merge_label)
         for operands in zip(*(operands for _, operands in blocks), strict=True):
             if all(operand is operands[0] for operand in operands):
                 results.append(operands[0])
             else:
-                sources = (f"[{operand}, %{label}]" for operand, (label, _) in zip(operands, blocks, strict=True))
-                results.append(self.emit_value(f"phi i64 {', '.join(sources)}", _merge_ranges(*operands)))
+                phi = format_phi(zip(labels, operands, strict=True))
+                results.append(self.emit_value(phi, _merge_ranges(*operands)))
         return results
 
     def begin_block(self, label: str) -> None:

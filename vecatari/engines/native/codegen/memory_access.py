@@ -32,8 +32,6 @@ class Cpu(RegisterFile):
         self.rom, self.bank_map = rom, bank_map
         self.needs_dispatch: Any = 0
         """Nonzero if the instruction may have switched banks, stalled for an unknown time, or ended the frame."""
-        self.last_tia_write_cycle = -1
-        """`max_cycles` at the last TIA write that has no frame overrun check of its own, or -1 if there is none."""
         self.branch: tuple[Any, Any, Any] | None = None
         """The condition, the target and the extra cycles of a branch that the caller has yet to emit."""
         self._after_read = True

@@ -7,7 +7,7 @@ or epilogue. Every fragment can also be entered through a function of its own na
 from collections import defaultdict
 from dataclasses import dataclass
 
-from vecatari.engines.native.codegen.ir import Operand
+from vecatari.engines.native.codegen.ir import Operand, format_phi
 from vecatari.engines.native.codegen.module import ARGUMENT_REGISTERS, Module, format_call
 from vecatari.engines.native.codegen.registers import RegisterFile
 
@@ -91,7 +91,7 @@ def _emit_region(module: Module, region: list[Fragment]) -> list[str]:
         prefix = format_prefix(fragment.key)
         lines.append(f"{prefix}entry:")
         for index, name in enumerate(ARGUMENT_REGISTERS):
-            sources = (f"[{jump.arguments[index]}, %{jump.label}]" for jump in jumps_by_key[fragment.key])
-            lines.append(f"%{prefix}{name} = phi i64 {', '.join(sources)}")
+            phi = format_phi((jump.label, jump.arguments[index]) for jump in jumps_by_key[fragment.key])
+            lines.append(f"%{prefix}{name} = {phi}")
         lines += fragment.lines
     return lines

@@ -58,6 +58,8 @@ class RegisterFile:
         """The last byte on the data bus, or None if it is still in memory."""
         self.max_cycles = 0
         """An upper bound on the cycles that have elapsed since the fragment's entry."""
+        self.last_tia_write_cycle = -1
+        """`max_cycles` at the last TIA write that has no frame overrun check of its own, or -1 if there is none."""
         self.instruction_count = 0
         self._time: Operand = self._get_parameter("time")
         self._pending_time = 0  # The constant part of `time`, which is only added when the fragment exits.

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from vecatari.engines.native import exports
 from vecatari.engines.native.codegen.ir import Operand, get_value_range
+from vecatari.engines.native.codegen.registers import RegisterFile
 from vecatari.engines.native.structs import ACCESS_RING_SIZE, CONSOLE
 from vecatari.engines.native.tia.chip import STARFIELD_DELAY
 from vecatari.hardware import tia_registers as r
 from vecatari.hardware.constants import SCREEN_WIDTH
 from vecatari.jit.pointers import CACHE_LINE, get_field_offset
-
-if TYPE_CHECKING:
-    from vecatari.engines.native.codegen.memory_access import Cpu
 
 _Emitter = Callable[[], Sequence[Operand]]
 
@@ -26,7 +23,7 @@ _REGISTERS = "machine.tia.registers"
 _LINE_RECIPROCAL = (1 << 32) // r.CYCLES_PER_LINE + 1
 
 
-def emit_write(cpu: Cpu, register: int, value: Operand) -> None:
+def emit_write(cpu: RegisterFile, register: int, value: Operand) -> None:
     """Emits a write of `value` to `register`, apart from WSYNC's stall and the checks for the end of the frame."""
 
     def emit_writer_call() -> None:
@@ -43,7 +40,9 @@ def emit_write(cpu: Cpu, register: int, value: Operand) -> None:
         emit_writer_call()
 
 
-def emit_indexed_write(cpu: Cpu, address: Operand, value: Operand, emit_bus_call: _Emitter) -> Sequence[Operand]:
+def emit_indexed_write(
+    cpu: RegisterFile, address: Operand, value: Operand, emit_bus_call: _Emitter
+) -> Sequence[Operand]:
     """Emits a write to an `address` that is only known at run time, and returns the result of `write_bus`.
 
     The registers that the instruction probably addresses are written directly, and others through `emit_bus_call`.
@@ -68,7 +67,7 @@ def emit_indexed_write(cpu: Cpu, address: Operand, value: Operand, emit_bus_call
     return emit_bus_call()
 
 
-def _emit_enable_write(cpu: Cpu, register: Operand, value: Operand) -> Sequence[Operand]:
+def _emit_enable_write(cpu: RegisterFile, register: Operand, value: Operand) -> Sequence[Operand]:
     """Like `emit_indexed_write` for a `register` that is ENAM0, ENAM1 or ENABL."""
     code = cpu.code
 
@@ -83,7 +82,7 @@ def _emit_enable_write(cpu: Cpu, register: Operand, value: Operand) -> Sequence[
     return [0]
 
 
-def emit_wsync_stall(cpu: Cpu) -> None:
+def emit_wsync_stall(cpu: RegisterFile) -> None:
     """Advances `cpu` by `get_wsync_stall`, and prefetches that line's row of the memory at `abi.prefetch_address`.
 
     Prefetching the whole screen at once would stall the host CPU.
@@ -96,14 +95,14 @@ def emit_wsync_stall(cpu: Cpu) -> None:
         cpu.code.emit_prefetch(base, row_offset + x)
 
 
-def _record_access(cpu: Cpu, register: int) -> None:
+def _record_access(cpu: RegisterFile, register: int) -> None:
     """Emits `beam.record_access`. The instruction count in `time` does not affect the low 32 bits of the clock."""
     cpu.last_tia_write_cycle = cpu.max_cycles
     clock = r.get_effective_clock(register, cpu.unmasked_now)
     cpu.store_field("video.access_clocks", clock, 4 * (clock & ACCESS_RING_SIZE - 1), bits=32)
 
 
-def _emit_effect_conditions(cpu: Cpu, register: int, value: Operand) -> Iterator[Operand]:
+def _emit_effect_conditions(cpu: RegisterFile, register: int, value: Operand) -> Iterator[Operand]:
     """Yields conditions that are all 0 if writing `value` to `register` only stores it, as most writes do."""
     code = cpu.code
 

@@ -9,12 +9,11 @@ it, and otherwise passes its first instruction to the interpreter. The instructi
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 from vecatari.engines.native.codegen.discovery import ControlFlowGraph, get_instruction_key
 from vecatari.engines.native.codegen.idle_loops import find_idle_loop
 from vecatari.engines.native.codegen.interpreter import INTERPRET, RESUME
-from vecatari.engines.native.codegen.ir import CodeBuilder, Operand, Value
+from vecatari.engines.native.codegen.ir import CodeBuilder, Value
 from vecatari.engines.native.codegen.memory_access import Cpu
 from vecatari.engines.native.codegen.module import Module
 from vecatari.engines.native.codegen.regions import (
@@ -72,21 +71,13 @@ def _emit_fragments(module: Module, rom: Rom, graph: ControlFlowGraph) -> list[F
     return list(fragments.values())
 
 
-@dataclass(frozen=True)
-class _Arrival:
-    """A path that is suspended at a join: its block's label, its CPU, and that CPU's argument registers."""
-
-    label: str
-    cpu: Cpu
-    arguments: list[Operand]
-
-
 class _FragmentEmitter:
     def __init__(self, code: CodeBuilder, rom: Rom, graph: ControlFlowGraph) -> None:
         self._code, self._rom, self._graph = code, rom, graph
         self.emitted_keys: set[int] = set()
         self._jumps: list[Jump] = []
-        self._arrivals: defaultdict[int, list[_Arrival]] = defaultdict(list)
+        self._paths_by_join: defaultdict[int, list[tuple[Jump, Cpu]]] = defaultdict(list)
+        """The paths that are suspended until all predecessors of their join are emitted."""
         self._max_instruction_count = 0
         self._last_tia_write_cycle = -1
 
@@ -97,8 +88,8 @@ class _FragmentEmitter:
             idle_loop.skip_iterations(cpu)
         # After skipped iterations, the guard's result is valid for only one more iteration.
         self._emit_path(cpu, key, stop_at_branch=idle_loop is not None)
-        for join_key, arrivals in self._arrivals.items():  # These joins have a predecessor outside the fragment.
-            self._jumps += [Jump(arrival.label, join_key, arrival.arguments) for arrival in arrivals]
+        for paths in self._paths_by_join.values():  # These joins have a predecessor outside the fragment.
+            self._jumps += [jump for jump, _ in paths]
         body, code.lines = code.lines, []
         self._emit_guard(code, Cpu(code, key & 0xFFFF))
         return Fragment(key, [*code.lines, f"br label %{code.prefix}body", *body], self._jumps)
@@ -174,22 +165,25 @@ class _FragmentEmitter:
             cpu.emit_dispatch()
             return None
         if key in graph.entries or ends_fragment or cpu.instruction_count >= _MAX_PATH_INSTRUCTIONS:
-            arguments = cpu.get_arguments()
-            self._jumps.append(Jump(self._code.suspend_block(), key, arguments))
+            self._jumps.append(self._suspend_path(cpu, key))
             return None
         if graph.predecessor_counts[key] == 1:
             return cpu, key
-        arguments = cpu.get_arguments()
-        self._arrivals[key].append(_Arrival(self._code.suspend_block(), cpu, arguments))
-        return (self._merge_arrivals(key), key) if len(self._arrivals[key]) == graph.predecessor_counts[key] else None
+        paths = self._paths_by_join[key]
+        paths.append((self._suspend_path(cpu, key), cpu))
+        return (self._merge_paths(key), key) if len(paths) == graph.predecessor_counts[key] else None
 
-    def _merge_arrivals(self, key: int) -> Cpu:
+    def _suspend_path(self, cpu: Cpu, key: int) -> Jump:
+        arguments = cpu.get_arguments()  # It can emit code, which must precede the end of the block.
+        return Jump(self._code.suspend_block(), key, arguments)
+
+    def _merge_paths(self, key: int) -> Cpu:
         """Continues all paths to the join `key` as one, and returns its CPU."""
-        arrivals = self._arrivals.pop(key)
+        paths = self._paths_by_join.pop(key)
         cpu = Cpu(self._code, key & 0xFFFF, self._rom, self._rom.get_required_bank_map(key))
-        cpu.set_arguments(self._code.merge_blocks([(arrival.label, arrival.arguments) for arrival in arrivals]))
-        cpu.max_cycles = max(arrival.cpu.max_cycles for arrival in arrivals)
-        cpu.instruction_count = max(arrival.cpu.instruction_count for arrival in arrivals)
+        cpu.set_arguments(self._code.merge_blocks([(jump.label, jump.arguments) for jump, _ in paths]))
+        cpu.max_cycles = max(path_cpu.max_cycles for _, path_cpu in paths)
+        cpu.instruction_count = max(path_cpu.instruction_count for _, path_cpu in paths)
         return cpu
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from vecatari.engines.native.line_state import M0, P0, PF
 from vecatari.engines.native.structs import ACCESS_RING_SIZE, GAME, MAX_TIME, Console, Tia
 from vecatari.engines.native.tia import frame_logs, objects
-from vecatari.engines.native.tia.line_state import M0, P0, PF
 from vecatari.hardware import tia_registers as r
 from vecatari.hardware.constants import SCREEN_WIDTH
 from vecatari.hardware.tia_registers import CLOCKS_PER_LINE, CYCLES_PER_LINE, HMOVE_BLANK_END

@@ -9,11 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from vecatari.engines.native.structs import ALWAYS_HIGH, GAME, MAX_TIME, Console, Tia
-from vecatari.engines.native.tia import objects
-from vecatari.engines.native.tia.beam import advance_beam, record_access, schedule_line_end, try_advance_beam
-from vecatari.engines.native.tia.collisions import clear_latches, update_latches
-from vecatari.engines.native.tia.line_state import (
+from vecatari.engines.native.line_state import (
     BL,
     DOUBLE_SIZE,
     M0,
@@ -25,6 +21,10 @@ from vecatari.engines.native.tia.line_state import (
     get_copy_offsets,
     get_player_scale,
 )
+from vecatari.engines.native.structs import ALWAYS_HIGH, GAME, MAX_TIME, Console, Tia
+from vecatari.engines.native.tia import objects
+from vecatari.engines.native.tia.beam import advance_beam, record_access, schedule_line_end, try_advance_beam
+from vecatari.engines.native.tia.collisions import clear_latches, update_latches
 from vecatari.engines.native.tia.objects import ENABLE_BIT
 from vecatari.hardware import tia_registers as r
 from vecatari.hardware.constants import SCREEN_WIDTH

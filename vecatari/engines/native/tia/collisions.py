@@ -16,8 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from vecatari.engines.native.structs import LOG_SIZE, NO_LOG, Console, Scan, Tia
-from vecatari.engines.native.tia.line_state import (
+from vecatari.engines.native.line_state import (
     BL,
     BLANKED,
     CELL_MASKS,
@@ -35,9 +34,11 @@ from vecatari.engines.native.tia.line_state import (
     get_entry_word,
     get_entry_word_index,
     get_object_mask,
+    get_pattern_offset,
     get_playfield_mask,
     get_prefix_mask,
 )
+from vecatari.engines.native.structs import LOG_SIZE, NO_LOG, Console, Scan, Tia
 from vecatari.hardware.constants import SCREEN_WIDTH
 from vecatari.hardware.tia_registers import CLOCKS_PER_LINE, HBLANK
 from vecatari.jit import inline, kernel, noinline, to_int64
@@ -188,9 +189,7 @@ def _advance_scan(console: Console, scan: Scan, latches: int, end_cursor: int, e
             continue
         nearby_objects = 0
         if word_index < PF:
-            cells = _FOLDED_CELL_MASKS[np.uint64(get_entry_word(entry) >> 8)]
-            nearby_objects = _find_nearby_objects(cell_masks, cells) | (cells & playfield_cells != 0) << PF
-            cell_masks = _replace_lane(cell_masks, word_index, splat(cells, np.int32, 8))
+            nearby_objects, cell_masks = _update_object(cell_masks, playfield_cells, word_index, get_entry_word(entry))
         elif word_index == PF:
             playfield_cells = _fold_cells(get_entry_word(entry))
             nearby_objects = _find_nearby_objects(cell_masks, playfield_cells)
@@ -222,11 +221,10 @@ def _start_broad_phase(scan: Scan, latches: int) -> None:
     """Derives the broad phase's fields of `scan` from the words that affect `latches`."""
     cell_masks, playfield_cells, scan.candidate_pairs = splat(0, np.int32, 8), _fold_cells(_get_word(scan, PF)), 0
     for object_index in range(PF):
-        if _LATCHES_BY_WORD[object_index] & latches and _get_word(scan, object_index):
-            cells = _FOLDED_CELL_MASKS[np.uint64(_get_word(scan, object_index) >> 8)]
-            nearby_objects = _find_nearby_objects(cell_masks, cells) | (cells & playfield_cells != 0) << PF
+        word = _get_word(scan, object_index)
+        if _LATCHES_BY_WORD[object_index] & latches and word:
+            nearby_objects, cell_masks = _update_object(cell_masks, playfield_cells, object_index, word)
             scan.candidate_pairs |= _PAIRS_BY_OBJECTS[object_index, nearby_objects]
-            cell_masks = _replace_lane(cell_masks, object_index, splat(cells, np.int32, 8))
     store(scan.cell_masks, 0, cell_masks)
 
 
@@ -242,8 +240,14 @@ def _find_nearby_objects(cell_masks: VectorValue, cells: int) -> int:
 
 
 @inline
-def _replace_lane(cell_masks: VectorValue, word_index: int, cells: VectorValue) -> VectorValue:
-    return cell_masks ^ (cell_masks ^ cells) & load(_LANE_MASKS, 8 * word_index, 8)
+def _update_object(
+    cell_masks: VectorValue, playfield_cells: int, object_index: int, word: int
+) -> tuple[int, VectorValue]:
+    """Returns a bit mask of the objects near a movable object's `word`, and `cell_masks` with its lane replaced."""
+    cells = _FOLDED_CELL_MASKS[np.uint64(get_pattern_offset(word))]
+    nearby_objects = _find_nearby_objects(cell_masks, cells) | (cells & playfield_cells != 0) << PF
+    lane_mask = load(_LANE_MASKS, 8 * object_index, 8)
+    return nearby_objects, cell_masks ^ (cell_masks ^ splat(cells, np.int32, 8)) & lane_mask
 
 
 @noinline

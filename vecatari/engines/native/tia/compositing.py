@@ -6,7 +6,7 @@ vectors of pixels in a row. A chunk is composited once for all rows of the span.
 
 import numpy as np
 
-from vecatari.engines.native.tia.line_state import (
+from vecatari.engines.native.line_state import (
     BK_COLOR,
     BL,
     BLANKED,

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from vecatari.engines.native.structs import LOG_SIZE, NO_LOG, Console
-from vecatari.engines.native.tia.compositing import draw_span
-from vecatari.engines.native.tia.line_state import (
+from vecatari.engines.native.line_state import (
     BK_COLOR,
     BL,
     BLANKED,
@@ -27,6 +25,8 @@ from vecatari.engines.native.tia.line_state import (
     get_entry_word_index,
     get_prefix_mask,
 )
+from vecatari.engines.native.structs import LOG_SIZE, NO_LOG, Console
+from vecatari.engines.native.tia.compositing import draw_span
 from vecatari.hardware.constants import PADDED_ROW_COUNT, SCREEN_WIDTH
 from vecatari.hardware.framebuffer import ROW_CHUNK_SIZE, WHOLE_ROW, Screen
 from vecatari.hardware.tia_registers import CLOCKS_PER_LINE, HBLANK

@@ -7,10 +7,10 @@ discarded undrawn only when a later log for the same screen covers all of its pi
 
 import numpy as np
 
+from vecatari.engines.native.line_state import END_ENTRY, WORD_COUNT
 from vecatari.engines.native.structs import LOG_SIZE, LOG_SLACK, NO_LOG, Console
 from vecatari.engines.native.tia.collisions import discard_scans, flush_latches, release_previous_log
 from vecatari.engines.native.tia.drawing import draw_log, get_overshoot_end
-from vecatari.engines.native.tia.line_state import END_ENTRY, WORD_COUNT
 from vecatari.engines.native.tia.overshoot import find_overshoot
 from vecatari.hardware.constants import MAX_SCREEN_HEIGHT, PADDED_ROW_COUNT, SCREEN_WIDTH
 from vecatari.hardware.framebuffer import SCREEN, WHOLE_ROW

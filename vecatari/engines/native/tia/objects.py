@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from vecatari.engines.native.structs import Console, Tia
-from vecatari.engines.native.tia.line_state import (
+from vecatari.engines.native.line_state import (
     BL,
     BLANKED,
     DOUBLE_SIZE,
@@ -20,6 +19,7 @@ from vecatari.engines.native.tia.line_state import (
     get_placement,
     make_entry,
 )
+from vecatari.engines.native.structs import Console, Tia
 from vecatari.hardware import tia_registers as r
 from vecatari.jit import inline, to_int64
 

@@ -5,10 +5,7 @@ Later drawing overwrites these pixels, so they are visible only if a frame ends 
 
 import numpy as np
 
-from vecatari.engines.native.structs import ACCESS_RING_SIZE, LOG_SIZE, Console
-from vecatari.engines.native.tia.compositing import get_pixel_color
-from vecatari.engines.native.tia.drawing import replay_entries
-from vecatari.engines.native.tia.line_state import (
+from vecatari.engines.native.line_state import (
     BL,
     BLANKED,
     CELL_WIDTH,
@@ -21,7 +18,11 @@ from vecatari.engines.native.tia.line_state import (
     PIXEL_PATTERNS,
     SCORE,
     WORD_COUNT,
+    get_pattern_offset,
 )
+from vecatari.engines.native.structs import ACCESS_RING_SIZE, LOG_SIZE, Console
+from vecatari.engines.native.tia.compositing import get_pixel_color
+from vecatari.engines.native.tia.drawing import replay_entries
 from vecatari.hardware.constants import SCREEN_WIDTH
 from vecatari.hardware.tia_registers import CLOCKS_PER_LINE, HBLANK, HMOVE_BLANK, HMOVE_BLANK_END
 from vecatari.jit import inline, noinline, to_int64
@@ -106,5 +107,5 @@ def _find_cell_overshoot(console: Console, log: Struct) -> None:
 def _is_object_in_cell(word: int, x: int) -> bool:
     graphics_bits = 0
     for pixel in range(x, x + CELL_WIDTH):
-        graphics_bits |= PIXEL_PATTERNS[(word >> 8) + pixel]
+        graphics_bits |= PIXEL_PATTERNS[get_pattern_offset(word) + pixel]
     return graphics_bits & word != 0

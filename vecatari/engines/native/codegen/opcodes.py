@@ -1,15 +1,15 @@
-"""Defines the addressing modes, and the operation and the mode of each of the 256 opcodes."""
+"""Defines the addressing modes, and the operation and the mode of each of the 256 opcodes.
 
-from __future__ import annotations
+Timing model: ALE adds all of an instruction's cycles before its data accesses, so they all occur at the instruction's
+last cycle.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from vecatari.engines.native.cpu.operations import BRANCHES, MODIFIES, OTHER_OPERATIONS, READS, WRITES
-
-if TYPE_CHECKING:
-    from vecatari.engines.native.codegen.memory_access import Cpu
+from vecatari.engines.native.codegen.memory_access import Cpu
+from vecatari.engines.native.codegen.operations import BRANCHES, MODIFIES, OTHER_OPERATIONS, READS, WRITES
 
 
 def _fetch_absolute_address(cpu: Cpu) -> Any:

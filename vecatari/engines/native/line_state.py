@@ -1,4 +1,4 @@
-"""Defines the words of the line state, the log entries that change them, and the pixels that each object covers.
+"""Defines the words of the TIA's line state, the log entries that change them, and the pixels of each object.
 
 A movable object's word holds its graphics in the low 8 bits and its placement (see `get_placement`) above them. The
 playfield's word has one bit for each cell. The other words hold VBLANK's enable bit, the four colors, and CTRLPF's mode
@@ -87,15 +87,21 @@ def get_placement(shape: int, position: int) -> int:
 
 
 @inline
+def get_pattern_offset(word: int) -> int:
+    """Returns the index in PIXEL_PATTERNS and CELL_MASKS of the movable object with this `word`."""
+    return word >> 8
+
+
+@inline
 def get_cell_mask(word: int) -> int:
     """Returns a bit mask of the playfield cells that the movable object with this `word` can touch."""
-    return CELL_MASKS[np.uint64(word >> 8)]
+    return CELL_MASKS[np.uint64(get_pattern_offset(word))]
 
 
 @inline
 def get_object_pixels(word: int, x: int) -> VectorValue:
     """Returns the ROW_CHUNK_SIZE pixels from `x` as bytes, which are nonzero where a movable object covers them."""
-    return load(PIXEL_PATTERNS, (word >> 8) + x, ROW_CHUNK_SIZE) & word
+    return load(PIXEL_PATTERNS, get_pattern_offset(word) + x, ROW_CHUNK_SIZE) & word
 
 
 @inline

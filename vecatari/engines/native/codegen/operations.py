@@ -1,12 +1,9 @@
 """Defines the 6507's operations, including the undocumented ones, in tables grouped by their use of memory."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from vecatari.engines.native.codegen.memory_access import Cpu
+from vecatari.engines.native.codegen.memory_access import Cpu
 
 _IRQ_VECTOR = 0xFFFE
 _MAGIC_CONSTANT = 0xEE  # The value that ANE and LXA OR into A. It varies between real chips.
