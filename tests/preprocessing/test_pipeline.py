@@ -132,7 +132,7 @@ def test_non_temporal_stores_equal_reference_at_any_alignment(size, scale, layou
 
 
 def test_truncated_luma_equals_numpy_where_the_exact_sum_is_an_integer():
-    """For these colors, the order of the floating-point operations decides the result."""
+    """For these colors, the order of the floating-point operations determines the result."""
     red, green, blue = np.ogrid[:256, :256, :256]
     colors = np.argwhere((299 * red + 587 * green) % 1000 == -114 * blue % 1000).astype(np.uint8)[:, None]
     options = StepOptions(img_height=None, img_width=None, gray_method="truncated_luma", stack_num=1)

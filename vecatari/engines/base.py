@@ -31,7 +31,7 @@ class Engine(abc.ABC):
     after_restore: ClassVar[Export]
     """`(console, include_rng)`: prepares a console to run after a state has been copied into its fields.
 
-    The latest screen is then `screens[0]`. `include_rng` tells whether the random number generators were copied too.
+    The latest screen is then `screens[0]`. `include_rng` is true if the random number generators were copied too.
     """
 
     def __init__(self, games: Sequence[GameSpec], repeat_action_probability: float, consoles: Any = None) -> None:

@@ -98,11 +98,11 @@ def get_outcome_formulas(game: GameSpec) -> dict[int, Expr]:
     if reward is None:
         assert game.score is not None, f"{game.name} needs a score or a reward"
         reward = game.score - get_previous_value("score", game.score)
-    over = to_expr(game.over) != 0
+    game_over = to_expr(game.game_over) != 0
     return {
         REWARD_SLOT: to_expr(reward),
-        LIVES_SLOT: ~over if game.lives is None else to_expr(game.lives),
-        GAME_OVER_SLOT: over,
+        LIVES_SLOT: ~game_over if game.lives is None else to_expr(game.lives),
+        GAME_OVER_SLOT: game_over,
     }
 
 

@@ -119,7 +119,7 @@ class GameSpec:
     """
 
     name: str
-    over: Formula
+    game_over: Formula
     score: Expr | None = None  # The reward is its delta since the previous frame, unless `reward` is set.
     reward: Formula | None = None
     lives: Formula | None = None  # By default 1, and 0 once the game is over.

@@ -12,7 +12,7 @@ from vecatari.preprocessing.resize import run_stage
 from vecatari.preprocessing.scaling import scale_bytes
 from vecatari.preprocessing.structs import FrameStack, PlanStruct, StackPadding, Stage, Workspace
 
-_PADDING = -1  # In place of a frame's offset in the ring, a frame of zeros.
+_PADDING = -1  # The ring offset that denotes a frame of zeros.
 
 
 @noinline

@@ -119,7 +119,7 @@ class Plan:
         self.bounds = (0, 255)
 
     def select_store_method(self, env_count: int) -> None:
-        """Makes scaled observations bypass the cache, if those of `env_count` envs would not stay in it anyway."""
+        """Makes scaled observations bypass the cache, if those of `env_count` envs exceed its capacity."""
         self._struct["bypasses_cache"] = self.dtype == np.float32 and env_count * self.nbytes > _MAX_CACHED_OUTPUT_BYTES
 
     def _add_stages(self, options: FrameOptions, source_format: SourceFormat) -> tuple[int, int, int]:
@@ -224,7 +224,7 @@ class Plan:
 
     def _set_strips(self, stage: Stage, taps: Taps, weight_dtype: type, output_masks: np.ndarray) -> None:
         """Divides the output columns into strips, and fills in the horizontal filter of each."""
-        strip_columns, window_width = _choose_strips(taps.source_indices)
+        strip_columns, window_width = _select_strips(taps.source_indices)
         source_columns = taps.source_indices[strip_columns]
         strips = allocate(len(strip_columns), STRIP)
         strips["output_start"] = strip_columns[:, 0]
@@ -236,7 +236,7 @@ class Plan:
         stage["strip_width"], stage["column_tap_count"] = source_columns.shape[1:]
 
         window_columns, weights = source_columns - strips["window_start"][:, None, None], taps.weights[strip_columns]
-        lanes = np.minimum(np.arange(MAX_STRIP_WIDTH), stage["strip_width"] - 1)  # Spare lanes repeat the last column.
+        lanes = np.minimum(np.arange(MAX_STRIP_WIDTH), stage["strip_width"] - 1)  # Unused lanes repeat the last column.
         groups = window_columns[:, lanes].reshape(len(strips), MAX_STRIP_WIDTH // GATHER_GROUP_SIZE, -1)
         if np.ptp(groups, axis=2).max() < GATHER_TABLE_SIZE:
             stage["gathers_columns"] = True
@@ -258,7 +258,7 @@ class Plan:
         return describe_buffer(table)
 
 
-def _choose_strips(source_columns: np.ndarray) -> tuple[np.ndarray, int]:
+def _select_strips(source_columns: np.ndarray) -> tuple[np.ndarray, int]:
     """Returns the output columns, with a row for each strip, and the window width, for the taps' `source_columns`.
 
     The result has the fewest strips whose windows fit one vector. If those would be narrower than half of

@@ -60,7 +60,7 @@ CONSOLE = struct(
     request_count=np.int64,
     action_history=(ACTION_REQUEST, ACTION_HISTORY_SIZE),  # A ring buffer, indexed by `request_count`.
     reset_mode=np.int64,  # The game mode of the instance's latest reset.
-    # The address of a RULE_PROGRAM, or 0. It tracks ALE's rules in a game whose rule variables ALE serializes wrongly.
+    # The address of a RULE_PROGRAM, or 0. It tracks the rule variables of a game if ALE serializes them incorrectly.
     rule_program=np.int64,
     rules=(np.int64, RULE_SLOT_COUNT),
     is_restored=np.int64,  # Whether a state was restored since the latest reset.

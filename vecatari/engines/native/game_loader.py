@@ -86,8 +86,8 @@ class LoadedGame:
 
         Static analysis cannot find the targets of jump tables and bank switches.
         """
-        trace, consoles, spare = allocate(self.rom.key_count), allocate(1, CONSOLE), allocate(1, SCREEN)
-        consoles["game"], consoles["video"]["spare_screen"] = self.address, get_array_address(spare)
+        trace, consoles, spare_screen = allocate(self.rom.key_count), allocate(1, CONSOLE), allocate(1, SCREEN)
+        consoles["game"], consoles["video"]["spare_screen"] = self.address, get_array_address(spare_screen)
         abi, address, random_choice = consoles["abi"], get_array_address(consoles), random.Random(0).choice
         abi["strength"], self.game_struct["trace"] = 1, get_array_address(trace)
         try:

@@ -112,7 +112,7 @@ def create_reset_cache(game: GameSpec, interpreted_game: Address) -> np.ndarray:
 
 
 def _find_initialized_slots(program: RuleProgram) -> set[int]:
-    """Returns the slots that each frame stores, or none if a slot's value from before `on_reset` can outlast it."""
+    """Returns the slots that each frame stores, or none if a slot's earlier value can persist after `on_reset`."""
 
     def find_slots(op: Op, operations: np.ndarray) -> set[int]:
         return set(operations["left"][operations["op"] == op].tolist())
@@ -268,7 +268,7 @@ def begin_child_recording(console: Console, parent: Entry) -> bool:
 
 @kernel
 def _is_writable(console: Console, chain: Chain) -> bool:
-    """A process that was forked during a write keeps `write_lock` forever, and must not record in vain."""
+    """A process that was forked during a write keeps `write_lock` forever, so it cannot store a recording."""
     return _has_capacity(console, chain) and not atomic_load(as_struct(console.reset_cache, RESET_CACHE).write_lock)
 
 

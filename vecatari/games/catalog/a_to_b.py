@@ -53,7 +53,7 @@ def _define_backgammon() -> GameSpec:
     return GameSpec(
         "backgammon",
         reward=result,
-        over=latch_condition("over", result != 0),
+        game_over=latch_condition("over", result != 0),
         actions=parse_actions("FIRE RIGHT LEFT"),
         difficulties=(3,),
         choose_mode=select_until(ram[0xDC] == 3, frames=1),
@@ -62,7 +62,7 @@ def _define_backgammon() -> GameSpec:
 
 
 def _update_beam_rider_lives(previous: Expr) -> Expr:
-    # The counter also dips by one between sectors, so a loss only counts while the ship explodes.
+    # The counter also decreases by one between sectors, so a loss only counts while the ship explodes.
     ram_lives = ram[0x85] + 1
     return where((ram_lives == previous - 1) & (ram[0x8C] != 1), previous, ram_lives)
 
@@ -78,7 +78,7 @@ ENTRIES = [
     GameSpec(
         "adventure",
         reward=latch_condition("won", ram[0xB9] == 0x12),  # The chalice is in the yellow castle.
-        over=(ram[0xB9] == 0x12) | (ram[0xE0] == 2),  # Or a dragon has eaten the player.
+        game_over=(ram[0xB9] == 0x12) | (ram[0xE0] == 2),  # Or a dragon has eaten the player.
         lives=1,
         modes=range(3),
         difficulties=BOTH_SWITCHES,
@@ -88,7 +88,7 @@ ENTRIES = [
     GameSpec(
         "air_raid",
         score=decode_bcd(0xA8, 0xA9, 0xAA),
-        over=ram[0xA7] == 0xFF,
+        game_over=ram[0xA7] == 0xFF,
         actions=SIDEWAYS_FIRING,
         modes=range(1, 9),
         choose_mode=[hold_select(20), *select_until(ram[0xAA] == mode, frames=10)],
@@ -100,7 +100,7 @@ ENTRIES = [
         "alien",
         # Glyph pointers.
         score=join_digits((ram[address] != 0x80) * (ram[address] >> 3) for address in range(0x83, 0x8C, 2)) * 10,
-        over=get_low_nibble(0xC0) == 0,
+        game_over=get_low_nibble(0xC0) == 0,
         lives=get_low_nibble(0xC0),
         starting_lives=3,
         modes=range(4),
@@ -111,7 +111,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "amidar",
         score=decode_bcd(0xDB, 0xDA, 0xD9),
-        over=ram[0xD6] == 0x80,
+        game_over=ram[0xD6] == 0x80,
         lives=get_low_nibble(0xD6),
         starting_lives=11,
         actions=FOUR_WAYS_FIRING,
@@ -122,7 +122,7 @@ ENTRIES = [
     GameSpec(
         "assault",
         score=decode_bcd(0x80, 0x81, 0x82),
-        over=ram[0xE5] == 0,
+        game_over=ram[0xE5] == 0,
         lives=ram[0xE5],
         starting_lives=4,
         actions=parse_actions("NOOP FIRE UP RIGHT LEFT RIGHTFIRE LEFTFIRE"),
@@ -130,7 +130,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "asterix",
         score=decode_bcd(0xDE, 0xDF, 0xE0),
-        over=(get_low_nibble(0xD3) == 1) & (ram[0xC7] == 1),  # The last life's death timer runs out.
+        game_over=(get_low_nibble(0xD3) == 1) & (ram[0xC7] == 1),  # The last life's death timer expires.
         lives=get_low_nibble(0xD3),
         starting_lives=3,
         actions=EIGHT_WAYS,
@@ -141,7 +141,7 @@ ENTRIES = [
     GameSpec(
         "asteroids",
         reward=get_wrapped_delta(decode_bcd(0xBD, 0xBE) * 10, 100_000),
-        over=get_high_nibble(0xBC) == 0,
+        game_over=get_high_nibble(0xBC) == 0,
         lives=get_high_nibble(0xBC),
         starting_lives=4,
         actions=exclude_actions("DOWNRIGHT DOWNLEFT DOWNRIGHTFIRE DOWNLEFTFIRE"),
@@ -153,7 +153,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "atlantis",
         reward=get_delta_while(ram[0xF1] != 0xFF, decode_bcd(0xA1, 0xA3, 0xA2) * 100),
-        over=ram[0xF1] == 0xFF,
+        game_over=ram[0xF1] == 0xFF,
         lives=ram[0xF1],
         starting_lives=6,
         actions=parse_actions("NOOP FIRE RIGHTFIRE LEFTFIRE"),
@@ -164,7 +164,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "atlantis2",
         reward=get_delta_while(ram[0xF1] != 0xFF, decode_bcd(0xA3, 0xA2, 0xA1)),
-        over=ram[0xF1] == 0xFF,
+        game_over=ram[0xF1] == 0xFF,
         lives=ram[0xF1],
         starting_lives=6,
         actions=parse_actions("NOOP FIRE RIGHTFIRE LEFTFIRE"),
@@ -174,7 +174,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "bank_heist",
         score=decode_bcd(0xD8, 0xD9, 0xDA),
-        over=(ram[0xD5] == 0) & (ram[0xCE] == 1),  # The last life's death timer runs out.
+        game_over=(ram[0xD5] == 0) & (ram[0xCE] == 1),  # The last life's death timer expires.
         lives=ram[0xD5],
         starting_lives=4,
         modes=range(0, 32, 4),
@@ -185,7 +185,7 @@ ENTRIES = [
     GameSpec(
         "basic_math",
         score=decode_bcd(0x84),
-        over=ram[0x86] != 0,
+        game_over=ram[0x86] != 0,
         actions=FOUR_WAYS_OR_FIRE,
         modes=range(5, 9),
         difficulties=(0, 2, 3),
@@ -194,7 +194,7 @@ ENTRIES = [
     GameSpec(
         "battle_zone",
         score=join_displayed_digits([get_high_nibble(0x9E), get_low_nibble(0x9E), get_high_nibble(0x9D)]) * 1000,
-        over=get_low_nibble(0xBA) == 0,
+        game_over=get_low_nibble(0xBA) == 0,
         lives=get_low_nibble(0xBA),
         starting_lives=5,
         modes=range(1, 4),
@@ -205,7 +205,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "beam_rider",
         score=decode_bcd(0x8B, 0x8A, 0x89),
-        over=ram[0x85] == 0xFF,
+        game_over=ram[0x85] == 0xFF,
         lives=Memory("lives", _update_beam_rider_lives, initial=3).current,
         starting_lives=3,
         actions=parse_actions("NOOP FIRE UP RIGHT LEFT UPRIGHT UPLEFT RIGHTFIRE LEFTFIRE"),
@@ -216,7 +216,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "berzerk",
         score=decode_bcd(0xDD, 0xDE, 0xDF),
-        over=ram[0xDA] == 0xFF,
+        game_over=ram[0xDA] == 0xFF,
         lives=ram[0xDA] + 1,
         starting_lives=3,
         modes=(*range(1, 10), 16, 17, 18),
@@ -226,7 +226,7 @@ ENTRIES = [
     GameSpec(
         "blackjack",
         score=_BLACKJACK_CHIPS,
-        over=_BLACKJACK_BROKE | (_BLACKJACK_CHIPS >= 1000),
+        game_over=_BLACKJACK_BROKE | (_BLACKJACK_CHIPS >= 1000),
         actions=VERTICAL_OR_FIRE,
         difficulties=BOTH_SWITCHES,
         hardware=HardwareSpec(left=Controller.PADDLES, paddle_max=795_000),
@@ -234,7 +234,7 @@ ENTRIES = [
     GameSpec(
         "bowling",
         score=decode_bcd(0xA6, 0xA1),
-        over=ram[0xA4] > 0x10,  # Past the tenth frame.
+        game_over=ram[0xA4] > 0x10,  # Past the tenth frame.
         lives=0,
         starting_lives=0,
         actions=VERTICAL_FIRING,
@@ -245,8 +245,8 @@ ENTRIES = [
     GameSpec(
         "boxing",
         score=_get_boxer_score(0x92) - _get_boxer_score(0x93),
-        # Or the clock runs out.
-        over=has_winner(_get_boxer_score(0x92), _get_boxer_score(0x93), winning_score=100)
+        # Or the clock expires.
+        game_over=has_winner(_get_boxer_score(0x92), _get_boxer_score(0x93), winning_score=100)
         | ((get_high_nibble(0x90) == 0) & (ram[0x91] == 0)),
         lives=0,
         starting_lives=0,
@@ -255,7 +255,7 @@ ENTRIES = [
     GameSpec(
         "breakout",
         score=decode_bcd(get_low_nibble(0xCC), 0xCD),
-        over=latch_condition("started", ram[0xB9] == 5) & (ram[0xB9] == 0),
+        game_over=latch_condition("started", ram[0xB9] == 5) & (ram[0xB9] == 0),
         lives=ram[0xB9],
         starting_lives=5,
         actions=SIDEWAYS_OR_FIRE,

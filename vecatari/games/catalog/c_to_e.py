@@ -50,7 +50,7 @@ def _define_casino() -> GameSpec:
         "casino",
         # While the controls are locked, ALE repeats the last reward.
         reward=latch_value("reward", get_delta(chips), when=solitaire | ~locked),
-        over=where(solitaire, (chips > 0) & (ram[0x9E] == 0xAA), (chips == 0) | (locked & (ram[0x9E] != 0))),
+        game_over=where(solitaire, (chips > 0) & (ram[0x9E] == 0xAA), (chips == 0) | (locked & (ram[0x9E] != 0))),
         actions=VERTICAL_OR_FIRE,
         modes=(0, 2, 3),
         difficulties=BOTH_SWITCHES,
@@ -70,7 +70,7 @@ def _define_darkchambers() -> GameSpec:
     return GameSpec(
         "darkchambers",
         reward=max_score.current - max_score.previous,
-        over=latch_condition("over", level_decreased | (score < max_score.previous) | (health == 0)),
+        game_over=latch_condition("over", level_decreased | (score < max_score.previous) | (health == 0)),
         start=[hold_action(Action.NOOP, 486)],
         hardware=HardwareSpec(Cartridge.F6SC, hmove_blanks=False),
     )
@@ -98,7 +98,7 @@ ENTRIES = [
     GameSpec(
         "carnival",
         score=decode_bcd(0xAD, 0xAE) * 10,
-        over=ram[0x83] == 0,  # Out of bullets.
+        game_over=ram[0x83] == 0,  # Out of bullets.
         lives=0,
         starting_lives=0,
         actions=SIDEWAYS_FIRING,
@@ -109,7 +109,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "centipede",
         reward=get_positive_delta(_CENTIPEDE_SCORE),
-        over=is_bit_set(0xA6, 6),
+        game_over=is_bit_set(0xA6, 6),
         lives=(get_high_nibble(0xED) & 7) + 1,
         starting_lives=3,
         modes=(22, 86),
@@ -120,7 +120,7 @@ ENTRIES = [
     GameSpec(
         "chopper_command",
         score=decode_bcd(0xEC, 0xEE) * 100,
-        over=latch_condition("started", is_bit_set(0xC2, 0)) & (get_low_nibble(0xE4) == 0),
+        game_over=latch_condition("started", is_bit_set(0xC2, 0)) & (get_low_nibble(0xE4) == 0),
         lives=get_low_nibble(0xE4),
         starting_lives=3,
         modes=(0, 2),
@@ -130,7 +130,7 @@ ENTRIES = [
     GameSpec(
         "crazy_climber",
         reward=get_positive_delta(_CRAZY_CLIMBER_SCORE),
-        over=ram[0xAA] == 0,
+        game_over=ram[0xAA] == 0,
         lives=ram[0xAA],
         starting_lives=5,
         actions=EIGHT_WAYS,
@@ -143,7 +143,7 @@ ENTRIES = [
     GameSpec(
         "crossbow",
         score=decode_bcd(0x8B, 0x8C, 0x8D),
-        over=ram[0xE7] == 0x82,
+        game_over=ram[0xE7] == 0x82,
         modes=(0, 2, 4, 6),
         difficulties=LEFT_SWITCH,
         choose_mode=select_until(ram[0x8D] == mode + 1),
@@ -154,7 +154,7 @@ ENTRIES = [
     GameSpec(
         "defender",
         score=join_displayed_digits(get_low_nibble(address) for address in range(0xA1, 0x9B, -1)),
-        over=ram[0xC2] == 0,
+        game_over=ram[0xC2] == 0,
         lives=ram[0xC2],
         starting_lives=3,
         modes=(*range(1, 10), 16),
@@ -166,7 +166,7 @@ ENTRIES = [
         "demon_attack",
         # At power-on the score's bytes hold a signature.
         score=((ram[0x81] != 0xAB) | (ram[0x83] != 0xCD) | (ram[0x85] != 0xEA)) * decode_bcd(0x81, 0x83, 0x85),
-        over=(ram[0xF2] == 0) & (ram[0xF1] == 0xBD),
+        game_over=(ram[0xF2] == 0) & (ram[0xF1] == 0xBD),
         lives=ram[0xF2] + 1,
         starting_lives=4,
         actions=SIDEWAYS_FIRING,
@@ -178,7 +178,7 @@ ENTRIES = [
     GameSpec(
         "donkey_kong",
         score=decode_bcd(0x87, 0x88) * 100,
-        over=(ram[0xA3] == 0) & (ram[0x8F] == 3) & (ram[0x8B] == 0x1F),
+        game_over=(ram[0xA3] == 0) & (ram[0x8F] == 3) & (ram[0x8B] == 0x1F),
         lives=ram[0xA3],
         starting_lives=2,
         rollover=SIX_DIGITS,
@@ -186,7 +186,7 @@ ENTRIES = [
     GameSpec(
         "double_dunk",
         score=decode_bcd(0xF6) - decode_bcd(0xF7),
-        over=((decode_bcd(0xF6) >= 24) | (decode_bcd(0xF7) >= 24)) & (ram[0xFE] == 0xE7),
+        game_over=((decode_bcd(0xF6) >= 24) | (decode_bcd(0xF7) >= 24)) & (ram[0xFE] == 0xE7),
         lives=0,
         starting_lives=0,
         modes=range(16),
@@ -197,13 +197,13 @@ ENTRIES = [
     GameSpec(
         "earthworld",
         score=decode_bcd(0xA7),  # Clues found.
-        over=decode_bcd(0xA7) == 10,
+        game_over=decode_bcd(0xA7) == 10,
         hardware=HardwareSpec(Cartridge.F8),
     ),
     GameSpec(
         "elevator_action",
         score=decode_bcd(0x87, 0x88, 0x89),
-        over=(ram[0x83] == 0) & (ram[0x81] != 0),  # $81 is 0 on the title screen.
+        game_over=(ram[0x83] == 0) & (ram[0x81] != 0),  # $81 is 0 on the title screen.
         lives=ram[0x83],
         starting_lives=4,
         start=[hold_action(Action.FIRE, 16)],
@@ -214,7 +214,7 @@ ENTRIES = [
         "enduro",
         # $AD is the day. The cars left to pass count down from 200 on the first, and from 300 after it.
         score=(ram[0xAD] != 0) * (ram[0xAD] * 300 - 100 - decode_bcd(0xAC, 0xAB)),
-        over=ram[0xAF] == 0xFF,
+        game_over=ram[0xAF] == 0xFF,
         lives=0,
         starting_lives=0,
         actions=parse_actions("NOOP FIRE RIGHT LEFT DOWN DOWNRIGHT DOWNLEFT RIGHTFIRE LEFTFIRE"),
@@ -225,7 +225,7 @@ ENTRIES = [
     GameSpec(
         "entombed",
         score=ram[0xE3],
-        over=ram[0xC7] & 3 == 0,
+        game_over=ram[0xC7] & 3 == 0,
         difficulties=RIGHT_SWITCH,
         start=[hold_action(Action.FIRE), hold_action(Action.NOOP, 5)],
         rollover=Rollover(256, 1),
@@ -233,7 +233,7 @@ ENTRIES = [
     GameSpec(
         "et",
         score=decode_bcd(0xDF, 0xE0, 0xE1),
-        over=(ram[0xE5] == 0xFF) & (ram[0x80] == 8),
+        game_over=(ram[0xE5] == 0xFF) & (ram[0x80] == 8),
         lives=to_int8(ram[0xE5] + 1),
         starting_lives=3,
         modes=range(3),

@@ -32,7 +32,7 @@ ENTRIES = [
     GameSpec(
         "fishing_derby",
         score=decode_bcd(0xBD) - decode_bcd(0xBE),
-        over=has_winner(ram[0xBD], ram[0xBE], winning_score=0x99),
+        game_over=has_winner(ram[0xBD], ram[0xBE], winning_score=0x99),
         lives=0,
         starting_lives=0,
         difficulties=BOTH_SWITCHES,
@@ -40,7 +40,7 @@ ENTRIES = [
     GameSpec(
         "flag_capture",
         score=decode_bcd(0xEA),
-        over=ram[0xEB] == 0,  # The clock.
+        game_over=ram[0xEB] == 0,  # The clock.
         modes=range(8, 11),
         choose_mode=select_until(ram[0xD6] == mode),
         rollover=Rollover(100, 1),
@@ -48,7 +48,7 @@ ENTRIES = [
     GameSpec(
         "freeway",
         reward=get_delta(decode_bcd(0xE7)) > 0,
-        over=ram[0x96] == 1,
+        game_over=ram[0x96] == 1,
         lives=0,
         starting_lives=0,
         actions=parse_actions("NOOP UP DOWN"),
@@ -59,7 +59,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "frogger",
         score=decode_bcd(0xCC, 0xCE),
-        over=ram[0xD0] == 0xFF,
+        game_over=ram[0xD0] == 0xFF,
         lives=ram[0xD0],
         starting_lives=4,
         actions=FOUR_WAYS,
@@ -71,7 +71,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "frostbite",
         score=decode_bcd(0xC8, 0xC9, 0xCA),
-        over=(get_low_nibble(0xCC) == 0) & is_bit_set(0xF1, 7),
+        game_over=(get_low_nibble(0xCC) == 0) & is_bit_set(0xF1, 7),
         lives=get_low_nibble(0xCC) + 1,
         starting_lives=4,
         modes=(0, 2),
@@ -81,7 +81,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "galaxian",
         reward=get_wrapped_delta(decode_bcd(0xAC, 0xAD, 0xAE), 1_000_000),
-        over=is_bit_set(0xBF, 7),
+        game_over=is_bit_set(0xBF, 7),
         lives=ram[0xB9] + 1,
         starting_lives=4,
         actions=SIDEWAYS_FIRING,
@@ -93,7 +93,7 @@ ENTRIES = [
     GameSpec(
         "gopher",
         score=decode_bcd(0xB0, 0xB1, 0xB2),
-        over=ram[0xB4] & 7 == 0,
+        game_over=ram[0xB4] & 7 == 0,
         lives=sum_values(is_bit_set(0xB4, carrot) for carrot in range(3)),
         starting_lives=3,
         actions=parse_actions("NOOP FIRE UP RIGHT LEFT UPFIRE RIGHTFIRE LEFTFIRE"),
@@ -106,7 +106,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "gravitar",
         score=decode_bcd(0x87, 0x88, 0x89),
-        over=ram[0x81] == 1,  # $81 is the screen: 0 for the title, 1 after the last ship.
+        game_over=ram[0x81] == 1,  # $81 is the screen: 0 for the title, 1 after the last ship.
         lives=where(ram[0x81] == 0, 6, ram[0x84] + 1),
         starting_lives=6,
         modes=range(5),
@@ -118,7 +118,7 @@ ENTRIES = [
     GameSpec(
         "hangman",
         reward=_HANGMAN_RESULT,
-        over=(_HANGMAN_RESULT != 0) | has_overflowed(0xF1),  # An episode is one word.
+        game_over=(_HANGMAN_RESULT != 0) | has_overflowed(0xF1),  # An episode is one word.
         modes=range(4),
         difficulties=LEFT_SWITCH,
         choose_mode=select_until(ram[0xEE] == mode),
@@ -127,7 +127,7 @@ ENTRIES = [
         "haunted_house",
         # Escaping is worth 100, and lighting a match -1.
         reward=(ram[0x99] == 0x44) * 100 - (get_delta(decode_bcd(0x82), "matches") != 0),
-        over=(ram[0x99] == 0x44) | (ram[0x96] == 0),
+        game_over=(ram[0x99] == 0x44) | (ram[0x96] == 0),
         lives=ram[0x96],
         starting_lives=9,
         modes=range(9),
@@ -137,7 +137,7 @@ ENTRIES = [
     GameSpec(
         "hero",
         score=decode_bcd(0xB7, 0xB8, 0xB9),
-        over=ram[0xB3] == 0,
+        game_over=ram[0xB3] == 0,
         lives=ram[0xB3],
         starting_lives=4,
         modes=range(5),
@@ -148,7 +148,7 @@ ENTRIES = [
     GameSpec(
         "human_cannonball",
         score=decode_bcd(0xB6),
-        over=has_winner(decode_bcd(0xB6), decode_bcd(0xB7), winning_score=7),  # Hits against misses.
+        game_over=has_winner(decode_bcd(0xB6), decode_bcd(0xB7), winning_score=7),  # Hits against misses.
         modes=range(8),
         difficulties=LEFT_SWITCH,
         choose_mode=select_until((ram[0xB6] == mode + 1) & (ram[0xB7] == 1)),  # $B7 shows the number of players.
@@ -156,7 +156,7 @@ ENTRIES = [
     GameSpec(
         "ice_hockey",
         reward=where(_ICE_HOCKEY_GOALS > 1, 1, _ICE_HOCKEY_GOALS),
-        over=(ram[0x87] == 0) & (ram[0x86] == 0),  # The clock.
+        game_over=(ram[0x87] == 0) & (ram[0x86] == 0),  # The clock.
         lives=0,
         starting_lives=0,
         modes=(0, 2),
@@ -166,19 +166,19 @@ ENTRIES = [
     ArcadeGameSpec(
         "jamesbond",
         score=decode_bcd(0xDE, 0xDD, 0xDC),
-        over=(get_low_nibble(0x86) == 0) & (ram[0x8C] == 0x68),
+        game_over=(get_low_nibble(0x86) == 0) & (ram[0x8C] == 0x68),
         lives=get_low_nibble(0x86) + 1,
         starting_lives=6,
         modes=(0, 1),
         choose_mode=select_until((ram[0x8C] == mode) | (ram[0x8C] == mode + 0x48), frames=20),
         hardware=HardwareSpec(Cartridge.E0),
-        # In mode 1, `over` misses the game's end. The counter then shows the menu, which reads 10,000 or more.
+        # In mode 1, `game_over` misses the game's end. The counter then shows the menu, which reads 10,000 or more.
         rollover=Rollover(1_000_000, largest_gain=10_000),
     ),
     GameSpec(
         "journey_escape",
-        reward=(_JOURNEY_CASH != 50_000) * _JOURNEY_CASH,  # The starting cash is not earned.
-        over=(ram[0x95] == 0) & (ram[0x96] == 0),  # The clock.
+        reward=(_JOURNEY_CASH != 50_000) * _JOURNEY_CASH,  # The starting cash is not a reward.
+        game_over=(ram[0x95] == 0) & (ram[0x96] == 0),  # The clock.
         lives=0,
         starting_lives=0,
         actions=exclude_actions("FIRE UPFIRE"),

@@ -17,8 +17,8 @@ class ArcadeGameSpec(GameSpec):
     """A `GameSpec` whose `lives` are 0 once the game is over, regardless of its RAM."""
 
     def __post_init__(self) -> None:
-        assert isinstance(self.over, Expr) and self.lives is not None, self.name
-        object.__setattr__(self, "lives", ~self.over * self.lives)
+        assert isinstance(self.game_over, Expr) and self.lives is not None, self.name
+        object.__setattr__(self, "lives", ~self.game_over * self.lives)
 
 
 def get_low_nibble(address: int) -> Expr:
@@ -123,7 +123,7 @@ LEFT_SWITCH = (0, 1)
 RIGHT_SWITCH = (0, 2)
 BOTH_SWITCHES = (0, 1, 2, 3)
 
-# Each `largest_gain` exceeds a large bonus, and is small enough that no penalty is mistaken for a rollover.
+# Each `largest_gain` exceeds a large bonus, and is small enough that no penalty is classified as a rollover.
 FOUR_DIGITS = Rollover(10_000, largest_gain=2000)
 FIVE_DIGITS = Rollover(100_000, largest_gain=15_000)
 SIX_DIGITS = Rollover(1_000_000, largest_gain=50_000)

@@ -35,13 +35,13 @@ def _define_klax() -> GameSpec:
     return GameSpec(
         "klax",
         score=decode_bcd(superchip[0xB6], superchip[0xB5], superchip[0xB4]),
-        over=((drops_allowed > 0) & (drops == drops_allowed)) | (playing & ~bin_has_room) | (wave == 0x99),
+        game_over=((drops_allowed > 0) & (drops == drops_allowed)) | (playing & ~bin_has_room) | (wave == 0x99),
         modes=range(3),
         choose_mode=select_until(superchip[0xEA] == mode),
         start=[hold_action(Action.FIRE), hold_action(Action.NOOP)],
         hardware=HardwareSpec(Cartridge.F6SC, pal=True),
-        # A warp awards up to 200,000 at once. `over` can miss the game's end, after which the score is cleared for the
-        # title or for a continued game. $EC is the high byte of a glyph pointer, which is $9x on those screens.
+        # A warp scores up to 200,000 at once. `game_over` can miss the end, after which the score is cleared for
+        # the title or for a continued game. $EC is the high byte of a glyph pointer, which is $9x on those screens.
         rollover=Rollover(1_000_000, largest_gain=250_000, cleared=get_high_nibble(0xEC) == 9),
     )
 
@@ -50,19 +50,19 @@ def _define_miniature_golf() -> GameSpec:
     """The reward for each hole is its par minus the strokes taken."""
     # The display shows the hole's number and par until the first stroke, then the round's strokes and 0.
     left_display, right_display, hole = decode_bcd(0x87), decode_bcd(0x88), decode_bcd(0xAF)
-    putting, holed = right_display == 0, get_delta(hole, "hole") != 0
-    par = Memory("par", lambda previous: where(putting, previous, right_display)).previous
-    counter = Memory("counter", lambda previous: where(putting, left_display, previous)).previous
-    counter_at_tee = Memory("counter_at_tee", lambda previous: where(holed, counter, previous)).previous
+    shows_strokes, hole_changed = right_display == 0, get_delta(hole, "hole") != 0
+    par = Memory("par", lambda previous: where(shows_strokes, previous, right_display)).previous
+    counter = Memory("counter", lambda previous: where(shows_strokes, left_display, previous)).previous
+    counter_at_tee = Memory("counter_at_tee", lambda previous: where(hole_changed, counter, previous)).previous
     # The counter has two digits, so its value before its last wrap is carried over.
     carried = Memory(
-        "carried", lambda previous: ~holed * previous + (putting & (left_display < counter)) * counter
+        "carried", lambda previous: ~hole_changed * previous + (shows_strokes & (left_display < counter)) * counter
     ).previous
     strokes = counter + carried - counter_at_tee
     return GameSpec(
         "miniature_golf",
-        reward=(holed & (strokes > 0)) * (par - strokes),
-        over=latch_condition("over", holed & (hole == 0)),
+        reward=(hole_changed & (strokes > 0)) * (par - strokes),
+        game_over=latch_condition("over", hole_changed & (hole == 0)),
         difficulties=LEFT_SWITCH,
     )
 
@@ -71,7 +71,7 @@ ENTRIES = [
     GameSpec(
         "kaboom",
         score=decode_bcd(0xA3, 0xA4, 0xA5),
-        over=(ram[0xA1] == 0) | (decode_bcd(0xA3, 0xA4, 0xA5) == 999_999),  # $A1 counts the buckets.
+        game_over=(ram[0xA1] == 0) | (decode_bcd(0xA3, 0xA4, 0xA5) == 999_999),  # $A1 counts the buckets.
         actions=SIDEWAYS_OR_FIRE,
         start=[hold_action(Action.FIRE)],
         hardware=HardwareSpec(left=Controller.PADDLES),
@@ -79,7 +79,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "kangaroo",
         score=decode_bcd(0xA7, 0xA8) * 100,
-        over=ram[0xAD] == 0xFF,
+        game_over=ram[0xAD] == 0xFF,
         lives=(ram[0xAD] & 7) + 1,
         starting_lives=3,
         modes=(0, 1),
@@ -90,7 +90,7 @@ ENTRIES = [
     GameSpec(
         "keystone_kapers",
         score=decode_bcd(0x9B, 0x9C),
-        over=(ram[0x96] == 0) & (ram[0x88] == 0),
+        game_over=(ram[0x96] == 0) & (ram[0x88] == 0),
         lives=ram[0x96],
         starting_lives=3,
         actions=exclude_actions("UPRIGHTFIRE UPLEFTFIRE DOWNRIGHTFIRE DOWNLEFTFIRE"),
@@ -101,7 +101,7 @@ ENTRIES = [
     GameSpec(
         "king_kong",
         score=decode_bcd(0x82, 0x83),
-        over=ram[0xEE] == 0,
+        game_over=ram[0xEE] == 0,
         lives=ram[0xEE],
         starting_lives=3,
         actions=FOUR_WAYS_OR_FIRE,
@@ -114,7 +114,7 @@ ENTRIES = [
     GameSpec(
         "koolaid",
         score=decode_bcd(0x80, 0x81) * 100,
-        over=ram[0xD1] == 0x80,
+        game_over=ram[0xD1] == 0x80,
         lives=0,
         starting_lives=0,
         actions=EIGHT_WAYS,
@@ -123,7 +123,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "krull",
         score=decode_bcd(0x9C, 0x9D, 0x9E),
-        over=(ram[0x9F] == 0) & (ram[0xA2] == 3) & (ram[0x80] == 0x80),
+        game_over=(ram[0x9F] == 0) & (ram[0xA2] == 3) & (ram[0x80] == 0x80),
         lives=(ram[0x9F] & 7) + 1,
         starting_lives=3,
         hardware=HardwareSpec(Cartridge.F8),
@@ -132,7 +132,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "kung_fu_master",
         score=decode_bcd(0x98, 0x99, 0x9A),
-        over=ram[0x9D] == 0xFF,
+        game_over=ram[0x9D] == 0xFF,
         lives=(ram[0x9D] & 7) + 1,
         starting_lives=4,
         actions=exclude_actions("FIRE UPRIGHT UPLEFT UPFIRE"),
@@ -142,7 +142,7 @@ ENTRIES = [
     GameSpec(
         "laser_gates",
         score=decode_bcd(0x80, 0x81, 0x82),
-        over=ram[0x83] == 0,
+        game_over=ram[0x83] == 0,
         lives=0,
         starting_lives=0,
         start=[hold_action(RESET_SWITCH)],
@@ -152,7 +152,7 @@ ENTRIES = [
     GameSpec(
         "lost_luggage",
         score=decode_bcd(0x94, 0x95, 0x96),
-        over=(ram[0xCA] == 0) & (ram[0xC8] == 0x0A) & (ram[0xA5] == 0) & (ram[0xA9] == 0),
+        game_over=(ram[0xCA] == 0) & (ram[0xC8] == 0x0A) & (ram[0xA5] == 0) & (ram[0xA9] == 0),
         lives=ram[0xCA],
         starting_lives=3,
         actions=EIGHT_WAYS,
@@ -166,7 +166,7 @@ ENTRIES = [
     GameSpec(
         "mario_bros",
         score=decode_bcd(0x89, 0x8A) * 100,
-        over=ram[0x87] == 0,
+        game_over=ram[0x87] == 0,
         lives=ram[0x87],
         starting_lives=5,
         modes=(0, 2, 4, 6),
@@ -179,7 +179,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "montezuma_revenge",
         score=decode_bcd(0x93, 0x94, 0x95),
-        over=(ram[0xBA] == 0) & (ram[0xFE] == 0x60),
+        game_over=(ram[0xBA] == 0) & (ram[0xFE] == 0x60),
         lives=(ram[0xBA] & 7) + 1,
         starting_lives=6,
         hardware=HardwareSpec(Cartridge.E0),
@@ -188,7 +188,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "mr_do",
         score=decode_bcd(0x83, 0x82) * 10,
-        over=ram[0xDA] == 0x40,
+        game_over=ram[0xDA] == 0x40,
         lives=ram[0xDB],
         starting_lives=4,
         actions=FOUR_WAYS_FIRING,
@@ -201,7 +201,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "ms_pacman",
         score=decode_bcd(0xFA, 0xF9, 0xF8),
-        over=(get_low_nibble(0xFB) == 0) & (ram[0xA7] == 0x53),  # The last life's death timer runs out.
+        game_over=(get_low_nibble(0xFB) == 0) & (ram[0xA7] == 0x53),  # The last life's death timer expires.
         lives=(ram[0xFB] & 7) + 1,
         starting_lives=3,
         actions=EIGHT_WAYS,
@@ -213,7 +213,7 @@ ENTRIES = [
     GameSpec(
         "name_this_game",
         score=decode_bcd(0xC4, 0xC5, 0xC6),
-        over=ram[0xC7] & 7 == 0,
+        game_over=ram[0xC7] & 7 == 0,
         lives=ram[0xC7] & 7,
         starting_lives=3,
         actions=SIDEWAYS_FIRING,
@@ -226,7 +226,7 @@ ENTRIES = [
         "othello",
         score=decode_bcd(0xCE) - decode_bcd(0xD0),
         # $C0 names the side to move, and is briefly 0 between turns too.
-        over=Memory("idle_frames", lambda previous: (ram[0xC0] == 0) * (previous + 1)).current > 50,
+        game_over=Memory("idle_frames", lambda previous: (ram[0xC0] == 0) * (previous + 1)).current > 50,
         actions=EIGHT_WAYS_OR_FIRE,
         modes=range(3),
         difficulties=RIGHT_SWITCH,

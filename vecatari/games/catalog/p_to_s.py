@@ -31,11 +31,11 @@ def _define_qbert() -> GameSpec:
     # The spare lives count down from 2, past zero. The game may restart before a frame ends on -2.
     spare_lives = to_int8(ram[0x88])
     previous_spare_lives = get_previous_value("spare", spare_lives, initial=2)
-    over = (spare_lives == -2) | ((spare_lives == 2) & (previous_spare_lives == -1))
+    game_over = (spare_lives == -2) | ((spare_lives == 2) & (previous_spare_lives == -1))
     return ArcadeGameSpec(
         "qbert",
-        reward=get_delta_while(~over, decode_bcd(0xD9, 0xDA, 0xDB)),
-        over=over,
+        reward=get_delta_while(~game_over, decode_bcd(0xD9, 0xDA, 0xDB)),
+        game_over=game_over,
         lives=Memory("lives", lambda previous: previous - (spare_lives == previous_spare_lives - 1), initial=4).current,
         starting_lives=4,
         actions=FOUR_WAYS_OR_FIRE,
@@ -46,13 +46,13 @@ def _define_qbert() -> GameSpec:
 
 
 def _define_riverraid() -> GameSpec:
-    # Score and lives are kept as pointers to glyphs of eight bytes. Those after the ten digits are blank.
+    # Score and lives are stored as pointers to glyphs of eight bytes. Those after the ten digits are blank.
     glyphs = [ram[address] for address in range(0xCD, 0xD8, 2)]
     jets = ram[0xC0]
     return ArcadeGameSpec(
         "riverraid",
         score=join_digits(((glyph & 7 == 0) & (glyph < 80)) * (glyph >> 3) for glyph in glyphs),
-        over=(jets == 0x58) & get_previous_value("last_jet", jets == 0x59),
+        game_over=(jets == 0x58) & get_previous_value("last_jet", jets == 0x59),
         lives=where(jets == 0x58, 4, where(jets == 0x59, 1, (jets >> 3) + 1)),
         starting_lives=4,
         difficulties=LEFT_SWITCH,
@@ -66,7 +66,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "pacman",
         score=decode_bcd(0xD0, 0xCE, 0xCC),
-        over=(ram[0x98] == 0) & (ram[0xE4] == 0x3F),  # The last life's death animation ends.
+        game_over=(ram[0x98] == 0) & (ram[0xE4] == 0x3F),  # The last life's death animation ends.
         lives=ram[0x98] + 1,
         starting_lives=4,
         actions=FOUR_WAYS,
@@ -79,7 +79,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "phoenix",
         score=decode_bcd(0xC9, 0xC8) * 100 + get_high_nibble(0xC7) * 10,
-        over=ram[0xCC] == 0x80,
+        game_over=ram[0xCC] == 0x80,
         lives=ram[0xCB] & 7,
         starting_lives=5,
         actions=parse_actions("NOOP FIRE RIGHT LEFT DOWN RIGHTFIRE LEFTFIRE DOWNFIRE"),
@@ -89,8 +89,8 @@ ENTRIES = [
     ArcadeGameSpec(
         "pitfall",
         score=decode_bcd(0xD5, 0xD6, 0xD7),
-        over=(get_high_nibble(0x80) == 0) & (ram[0x9E] != 0),  # The logo starts to scroll.
-        # Kept as the tally marks' pixels.
+        game_over=(get_high_nibble(0x80) == 0) & (ram[0x9E] != 0),  # The logo starts to scroll.
+        # Stored as the tally marks' pixels.
         lives=1 + (get_high_nibble(0x80) == 0x8) + (get_high_nibble(0x80) == 0xA) * 2,
         starting_lives=3,
         start=[hold_action(Action.UP)],
@@ -99,7 +99,7 @@ ENTRIES = [
     GameSpec(
         "pitfall2",
         score=decode_bcd(0xC7, 0xC8, 0xC9),
-        over=decode_bcd(0xC7, 0xC8, 0xC9) == 199_000,  # A perfect game.
+        game_over=decode_bcd(0xC7, 0xC8, 0xC9) == 199_000,  # A perfect game.
         start=[hold_action(Action.UP)],
         hardware=HardwareSpec(Cartridge.DPC),
         rollover=SIX_DIGITS,
@@ -107,7 +107,7 @@ ENTRIES = [
     GameSpec(
         "pong",
         score=ram[0x8E] - ram[0x8D],
-        over=has_winner(ram[0x8E], ram[0x8D], winning_score=21),
+        game_over=has_winner(ram[0x8E], ram[0x8D], winning_score=21),
         lives=0,
         starting_lives=0,
         actions=SIDEWAYS_FIRING,
@@ -119,7 +119,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "pooyan",
         score=decode_bcd(0x88, 0x89, 0x8A),
-        over=(ram[0x96] == 0) & (ram[0x98] == 5),
+        game_over=(ram[0x96] == 0) & (ram[0x98] == 5),
         lives=(ram[0x96] & 7) + 1,
         starting_lives=3,
         actions=VERTICAL_FIRING,
@@ -131,7 +131,7 @@ ENTRIES = [
     GameSpec(
         "private_eye",
         score=decode_bcd(0xC8, 0xC9, 0xCA),
-        over=ram[0xC2] > 1,  # The copyright notice starts to scroll.
+        game_over=ram[0xC2] > 1,  # The copyright notice starts to scroll.
         lives=0,
         starting_lives=0,
         modes=range(5),
@@ -139,8 +139,8 @@ ENTRIES = [
         choose_mode=select_until(ram[0x80] == mode),
         start=[hold_action(Action.UP)],
         hardware=HardwareSpec(Cartridge.F8),
-        # The game takes a sum of 800,000 or more for a negative score and clears it, so play cannot reach the limit.
-        # An award of 100 can follow the clear in the same frame.
+        # The game treats a sum of 800,000 or more as negative and clears it, so play cannot reach the limit.
+        # A reward of 100 can follow the clear in the same frame.
         rollover=Rollover(1_000_000, largest_gain=25_000, cleared=decode_bcd(0xC8, 0xC9, 0xCA) <= 100),
     ),
     _define_qbert(),
@@ -148,7 +148,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "road_runner",
         score=join_displayed_digits(get_low_nibble(address) for address in range(0xCC, 0xC8, -1)) * 100,
-        over=(ram[0xC4] & 7 == 0) & ((ram[0xB9] != 0) | (ram[0xBD] != 0)),  # The last bird is knocked away.
+        game_over=(ram[0xC4] & 7 == 0) & ((ram[0xB9] != 0) | (ram[0xBD] != 0)),  # The last bird is knocked away.
         lives=(ram[0xC4] & 7) + 1,
         starting_lives=3,
         hardware=HardwareSpec(Cartridge.F6),
@@ -157,7 +157,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "robotank",
         score=ram[0xB6] * 12 + ram[0xB5],  # Squadrons and single tanks destroyed.
-        over=(ram[0xA8] == 0) & (ram[0xB4] == 0xFF),
+        game_over=(ram[0xA8] == 0) & (ram[0xB4] == 0xFF),
         lives=get_low_nibble(0xA8) + 1,
         starting_lives=4,
         hardware=HardwareSpec(Cartridge.FE),
@@ -166,7 +166,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "seaquest",
         score=decode_bcd(0xB8, 0xB9, 0xBA),
-        over=ram[0xA3] != 0,
+        game_over=ram[0xA3] != 0,
         lives=ram[0xBB] + 1,
         starting_lives=4,
         difficulties=LEFT_SWITCH,
@@ -174,7 +174,7 @@ ENTRIES = [
     GameSpec(
         "sir_lancelot",
         score=decode_bcd(0x9E, 0x9F, 0xA0),
-        over=(ram[0xA9] == 0) & (ram[0xA7] == 0xA0),
+        game_over=(ram[0xA9] == 0) & (ram[0xA7] == 0xA0),
         lives=ram[0xA9],
         starting_lives=3,
         actions=SIDEWAYS_FIRING,
@@ -185,7 +185,7 @@ ENTRIES = [
     GameSpec(
         "skiing",
         score=-(ram[0xE8] * 6000 + decode_bcd(0xE9, 0xEA)),  # The clock, in hundredths of a second.
-        over=ram[0x91] == 0xFF,
+        game_over=ram[0x91] == 0xFF,
         lives=0,
         starting_lives=0,
         actions=parse_actions("NOOP RIGHT LEFT"),
@@ -195,7 +195,7 @@ ENTRIES = [
     GameSpec(
         "solaris",
         score=decode_bcd(0xDE, 0xDD, 0xDC) * 10,
-        over=ram[0xD9] == 0,
+        game_over=ram[0xD9] == 0,
         lives=get_low_nibble(0xD9),
         starting_lives=3,
         hardware=HardwareSpec(Cartridge.F6),
@@ -204,7 +204,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "space_invaders",
         reward=get_wrapped_delta(decode_bcd(0xE6, 0xE8), 10_000),
-        over=is_bit_set(0x98, 7) | (ram[0xC9] == 0),
+        game_over=is_bit_set(0x98, 7) | (ram[0xC9] == 0),
         lives=ram[0xC9],
         starting_lives=3,
         actions=SIDEWAYS_FIRING,
@@ -215,7 +215,7 @@ ENTRIES = [
     GameSpec(
         "space_war",
         score=decode_bcd(0xA7),
-        over=(decode_bcd(0xA7) == 10) | (ram[0x80] == 0),  # Or the clock runs out.
+        game_over=(decode_bcd(0xA7) == 10) | (ram[0x80] == 0),  # Or the clock expires.
         modes=range(6, 18),
         choose_mode=select_until(decode_bcd(0xA7) == mode),
         hardware=HardwareSpec(pal=True),
@@ -223,7 +223,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "star_gunner",
         score=join_displayed_digits(get_low_nibble(address) for address in range(0x86, 0x82, -1)) * 100,
-        over=ram[0x87] == 0,
+        game_over=ram[0x87] == 0,
         lives=where(latch_condition("started", ram[0x87] == 5), get_low_nibble(0x87), 5),
         starting_lives=5,
         modes=range(4),
@@ -233,13 +233,13 @@ ENTRIES = [
     GameSpec(
         "superman",
         reward=_SUPERMAN_AT_WORK * (5999 - decode_bcd(0xE3) * 60 - decode_bcd(0xE2)),  # The seconds left until 99:59.
-        over=_SUPERMAN_AT_WORK,
+        game_over=_SUPERMAN_AT_WORK,
         difficulties=BOTH_SWITCHES,
     ),
     GameSpec(
         "surround",
         score=decode_bcd(0xF7) - decode_bcd(0xF6),
-        over=has_winner(decode_bcd(0xF7), decode_bcd(0xF6), winning_score=10),
+        game_over=has_winner(decode_bcd(0xF7), decode_bcd(0xF6), winning_score=10),
         actions=FOUR_WAYS,
         modes=(0, 2),
         difficulties=BOTH_SWITCHES,

@@ -50,7 +50,7 @@ def _define_tennis() -> GameSpec:
     return GameSpec(
         "tennis",
         reward=where(games_delta != 0, games_delta, points_delta),
-        over=((player_games >= 6) & (player_games - opponent_games >= 2))
+        game_over=((player_games >= 6) & (player_games - opponent_games >= 2))
         | ((opponent_games >= 6) & (opponent_games - player_games >= 2))
         | has_winner(player_games, opponent_games, winning_score=7),
         lives=0,
@@ -62,12 +62,12 @@ def _define_tennis() -> GameSpec:
 
 
 def _define_tetris() -> GameSpec:
-    lines, over = decode_bcd(0xF2, 0xF1), is_bit_set(0xF3, 7)
-    cleared = lines - get_previous_value("score", ~over * lines)
+    lines, game_over = decode_bcd(0xF2, 0xF1), is_bit_set(0xF3, 7)
+    cleared_count = lines - get_previous_value("score", ~game_over * lines)
     return GameSpec(
         "tetris",
-        reward=(cleared > 0) * cleared,
-        over=over,
+        reward=(cleared_count > 0) * cleared_count,
+        game_over=game_over,
         lives=0,
         starting_lives=0,
         actions=parse_actions("NOOP FIRE RIGHT LEFT DOWN"),
@@ -76,12 +76,12 @@ def _define_tetris() -> GameSpec:
 
 
 def _define_tic_tac_toe_3d() -> GameSpec:
-    decided = (ram[0xFF] == 0xF3) & (ram[0xFE] == 0x10)  # The return address on the stack while a line is flashed.
-    drawn = ~any_of(cell == 0 for cell in get_ram_range(0x9A, 0xD9))
+    is_won = (ram[0xFF] == 0xF3) & (ram[0xFE] == 0x10)  # The return address on the stack while a line is flashed.
+    is_draw = ~any_of(cell == 0 for cell in get_ram_range(0x9A, 0xD9))
     return GameSpec(
         "tic_tac_toe_3d",
-        reward=decided * where(ram[0xE1] == 8, 1, -1),
-        over=latch_condition("over", decided | drawn),
+        reward=is_won * where(ram[0xE1] == 8, 1, -1),
+        game_over=latch_condition("over", is_won | is_draw),
         actions=EIGHT_WAYS_OR_FIRE,
         modes=range(9),
         difficulties=RIGHT_SWITCH,
@@ -98,14 +98,14 @@ def _define_video_checkers() -> GameSpec:
     ]
     player_has_pieces = any_of((square == 0x10) | (square == 0x20) for square in squares)
     opponent_has_pieces = any_of((square == 0x90) | (square == 0xA0) for square in squares)
-    giveaway = mode > 10
+    is_giveaway = mode > 10
     return GameSpec(
         "video_checkers",
-        reward=where(player_has_pieces, ~opponent_has_pieces, -1) * where(giveaway, -1, 1),
-        over=latch_condition("over", ~player_has_pieces | ~opponent_has_pieces),
+        reward=where(player_has_pieces, ~opponent_has_pieces, -1) * where(is_giveaway, -1, 1),
+        game_over=latch_condition("over", ~player_has_pieces | ~opponent_has_pieces),
         actions=parse_actions("FIRE UPRIGHT UPLEFT DOWNRIGHT DOWNLEFT"),
         modes=(*range(1, 10), *range(11, 20)),
-        choose_mode=select_until(ram[0xF6] == mode + giveaway * 6, frames=1),
+        choose_mode=select_until(ram[0xF6] == mode + is_giveaway * 6, frames=1),
     )
 
 
@@ -118,7 +118,7 @@ def _define_video_cube() -> GameSpec:
     return GameSpec(
         "video_cube",
         reward=where(timed_out, -1, get_delta(solved)),
-        over=timed_out | (solved == 6),
+        game_over=timed_out | (solved == 6),
         modes=[hundreds + units for hundreds in range(0, 5100, 100) for units in range(3)],
         difficulties=LEFT_SWITCH,
         choose_mode=[
@@ -135,7 +135,7 @@ def _define_word_zapper() -> GameSpec:
     return GameSpec(
         "word_zapper",
         reward=latch_value("reward", get_delta_while(running, words), when=running),
-        over=latch_value("over", (words == 3) | (ram[0xDE] == 0), when=running),
+        game_over=latch_value("over", (words == 3) | (ram[0xDE] == 0), when=running),
         modes=range(24),
         difficulties=BOTH_SWITCHES,
         choose_mode=select_until(ram[0xDB] == mode),
@@ -153,7 +153,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "time_pilot",
         score=decode_bcd(0x8F, 0x8D) * 100,
-        over=ram[0xA0] != 0,
+        game_over=ram[0xA0] != 0,
         # Only read in flight.
         lives=latch_value("lives", (ram[0x8B] & 7) + 1, when=get_low_nibble(0x80) == 2, initial=5),
         starting_lives=5,
@@ -165,7 +165,7 @@ ENTRIES = [
     GameSpec(
         "trondead",
         score=decode_bcd(0xBD, 0xBE, 0xBF),
-        over=ram[0xC8] == 5,  # Hits taken.
+        game_over=ram[0xC8] == 5,  # Hits taken.
         lives=5 - ram[0xC8],
         starting_lives=5,
         difficulties=LEFT_SWITCH,
@@ -173,8 +173,8 @@ ENTRIES = [
     ),
     GameSpec(
         "turmoil",
-        score=(decode_bcd(0x8A, 0x89) + ram[0xD3]) * 10,  # $D3 holds points not yet counted in.
-        over=(ram[0xB9] == 0) & (ram[0xC5] == 1),
+        score=(decode_bcd(0x8A, 0x89) + ram[0xD3]) * 10,  # $D3 holds points not yet added to the score.
+        game_over=(ram[0xB9] == 0) & (ram[0xC5] == 1),
         lives=ram[0xB9],
         starting_lives=4,
         actions=exclude_actions("UPFIRE DOWNFIRE UPRIGHTFIRE UPLEFTFIRE DOWNRIGHTFIRE DOWNLEFTFIRE"),
@@ -186,7 +186,7 @@ ENTRIES = [
     GameSpec(
         "tutankham",
         score=decode_bcd(0x9A, 0x9C),
-        over=(ram[0x9E] == 0) & (ram[0x81] != 0x84),
+        game_over=(ram[0x9E] == 0) & (ram[0x81] != 0x84),
         lives=ram[0x9E] & 3,
         starting_lives=3,
         actions=parse_actions("NOOP UP RIGHT LEFT DOWN UPFIRE RIGHTFIRE LEFTFIRE"),
@@ -198,7 +198,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "up_n_down",
         score=decode_bcd(0x80, 0x81, 0x82),
-        over=(get_low_nibble(0x86) == 0) & (ram[0x94] > 0x40),  # The last life's death timer runs out.
+        game_over=(get_low_nibble(0x86) == 0) & (ram[0x94] > 0x40),  # The last life's death timer expires.
         lives=get_low_nibble(0x86) + 1,
         starting_lives=5,
         actions=VERTICAL_FIRING,
@@ -210,7 +210,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "venture",
         score=decode_bcd(0xC7, 0xC8) * 100,
-        over=(ram[0xC6] == 0) & (ram[0xCD] == 0xFF) & is_bit_set(0xBF, 7),
+        game_over=(ram[0xC6] == 0) & (ram[0xCD] == 0xFF) & is_bit_set(0xBF, 7),
         lives=(ram[0xC6] & 7) + 1,
         starting_lives=4,
         difficulties=BOTH_SWITCHES,
@@ -220,7 +220,7 @@ ENTRIES = [
     GameSpec(
         "video_chess",
         reward=_CHECKMATE * (1 - ram[0xEE] * 2),
-        over=latch_condition("over", _CHECKMATE),
+        game_over=latch_condition("over", _CHECKMATE),
         actions=EIGHT_WAYS_OR_FIRE,
         modes=range(5),
         choose_mode=select_until(ram[0xEA] == mode, frames=1),
@@ -229,7 +229,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "video_pinball",
         score=decode_bcd(0xB4, 0xB2, 0xB0),
-        over=is_bit_set(0xAF, 0),
+        game_over=is_bit_set(0xAF, 0),
         lives=4 - (ram[0x99] & 7) + is_bit_set(0xA8, 0),  # The ball's number, and an extra ball.
         starting_lives=3,
         actions=parse_actions("NOOP FIRE UP RIGHT LEFT DOWN UPFIRE RIGHTFIRE LEFTFIRE"),
@@ -241,7 +241,7 @@ ENTRIES = [
     ArcadeGameSpec(
         "wizard_of_wor",
         score=(_WOR_DIGITS - (_WOR_DIGITS >= 8000) * 8000) * 100,  # Bit 7 of $88 is not part of the score.
-        over=(get_low_nibble(0x8D) == 0) & (ram[0xF4] == 0xF8),
+        game_over=(get_low_nibble(0x8D) == 0) & (ram[0xF4] == 0xF8),
         # Only read while the player waits to enter.
         lives=latch_value("lives", get_low_nibble(0x8D), when=~is_bit_set(0xD7, 0), initial=3),
         starting_lives=3,
@@ -254,7 +254,7 @@ ENTRIES = [
     GameSpec(
         "yars_revenge",
         score=decode_bcd(0xE0, 0xE1, 0xE2),
-        over=get_high_nibble(0x9E) == 0,
+        game_over=get_high_nibble(0x9E) == 0,
         lives=get_high_nibble(0x9E),
         starting_lives=4,
         modes=(0, 32, 64, 96),
@@ -266,7 +266,7 @@ ENTRIES = [
     GameSpec(
         "zaxxon",
         score=decode_bcd(0xE8, 0xE9) * 100,
-        over=ram[0xEA] & 7 == 0,
+        game_over=ram[0xEA] & 7 == 0,
         lives=ram[0xEA] & 7,
         starting_lives=5,
         modes=(0, 8, 16, 24),

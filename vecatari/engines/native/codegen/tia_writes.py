@@ -19,7 +19,7 @@ _STACK_RANGE = (0x100, 0x1FF)
 # The first of two adjacent registers, one for each player or missile.
 _PAIRED_REGISTERS = (r.NUSIZ0, r.COLUP0, r.REFP0, r.RESP0, r.RESM0, r.GRP0, r.ENAM0, r.HMP0, r.HMM0)
 _REGISTERS = "machine.tia.registers"
-# It divides exactly below 2**25 cycles, and the guard admits no write to the TIA after `overrun_cycle`.
+# It divides exactly below 2**25 cycles, and the guard excludes any write to the TIA after `overrun_cycle`.
 _LINE_RECIPROCAL = (1 << 32) // r.CYCLES_PER_LINE + 1
 
 

@@ -50,7 +50,7 @@ _COPY_STARTING, _COPY_DRAWING = 1, 2
 
 
 def _build_copy_phase_table() -> np.ndarray:
-    """Returns what a player's old copies are doing when RESPx is strobed: _COPY_STARTING, _COPY_DRAWING or 0.
+    """Returns the state of a player's old copies when RESPx is strobed: _COPY_STARTING, _COPY_DRAWING or 0.
 
     The table is indexed by NUSIZ's low three bits and by the new position's offset to the right of the old one.
     """

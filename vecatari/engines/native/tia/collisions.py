@@ -4,7 +4,7 @@ Scans
     A *scan* is a position in a log up to which some latches are known to be correct. The *watched* scan covers the
     registers that the game has ever read, and advances when it reads one. The *full* scan covers all latches. It
     advances only to the end of a closed log, before that log can be reused or for a snapshot. CXCLR moves both scans to
-    the beam, so a game that strobes it in every frame never pays for the latches that it does not read.
+    the beam, so a game that strobes it in every frame never evaluates the latches that it does not read.
 
 Spans
     Each entry gets a broad phase, which compares the playfield cells that the objects can touch, and finds the
