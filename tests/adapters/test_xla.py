@@ -80,7 +80,7 @@ def test_envpool_functions_reject_invalid_calls(make_pool):
     pool.reset()
     for message, call in {
         "env index -1": lambda: step(handle, [0], [-1]),
-        "env 1 twice": lambda: step(handle, [0, 0], [1, 1]),
+        "env 1 more than once": lambda: step(handle, [0, 0], [1, 1]),
         "action 4 for env 2": lambda: step(handle, [4], [2]),
         "in flight, found 0": lambda: recv(handle),
     }.items():
@@ -130,5 +130,5 @@ def test_ale_py_seeds_above_int32_equal_those_of_the_method(closing, seed):
     is_traced = isinstance(seed, np.uint32)  # As from `jax.random.bits`.
     (jax.jit(reset) if is_traced else reset)(handle, seed)
     envs.reset(seed=seed)
-    actual, expected = ([(state.key, state._extension) for state in e._envs.clone_state()] for e in (jax_envs, envs))
+    actual, expected = ([(state.key, state._extension) for state in e._batch.clone(np.arange(3))] for e in (jax_envs, envs))
     assert actual == expected

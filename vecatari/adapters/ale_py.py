@@ -174,9 +174,10 @@ class AtariVectorEnv(VectorEnv):
         Raises:
             ImportError: JAX is not installed.
         """
-        from vecatari.adapters.ale_py_xla import create_xla_interface
+        from vecatari.adapters.ale_py_xla import AlePyFunctions
 
-        return create_xla_interface(self._batch)
+        functions = AlePyFunctions(self, self._batch, self._step_format, RESET_FORMAT)
+        return functions.create_handle(), functions.reset, functions.step
 
     def close_extras(self, **unused: Any) -> None:
         """Stops the threads. Gymnasium's `close` calls it."""

@@ -40,8 +40,9 @@ class CallGuard:
     def run_reader(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
         """As `run`, for a `function` that changes nothing, and is safe to run at any point of another call."""
         with self._thread_lock:
-            is_nested = self._call_lock.locked() and not self.is_closed
-            return function(*arguments) if is_nested else self.run(name, function, *arguments)
+            if self.is_closed or not self._call_lock.locked():
+                return self.run(name, function, *arguments)
+            return function(*arguments) if self.run_exclusively is None else self.run_exclusively(function, *arguments)
 
     def close(self, release: Callable[[], None]) -> None:
         """Rejects all later calls, and runs `release` unless it has been closed before."""

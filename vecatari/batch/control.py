@@ -89,6 +89,7 @@ CONTROL = struct(
     rows=BUFFER,  # The envs that the current call returns.
     returned=BUFFER,  # The envs that the latest call returned, on which a partial batch acts by default.
     returned_count=np.int64,
+    step_count=np.int64,  # The number of calls that have stepped envs.
     # The current call.
     call_count=np.int64,
     row_count=np.int64,

@@ -31,6 +31,10 @@ SELECTOR = struct(
 Selector: TypeAlias = Struct
 
 
+def get_conversion(column_dtype: np.dtype, dtype: np.dtype) -> Conversion:
+    return Conversion.none if dtype == column_dtype else Conversion[f"{column_dtype}_to_{dtype}"]
+
+
 @kernel
 def gather_column(selector: Selector, rows: Array, has_all_rows: int, target: Address) -> None:
     """Writes the items of the envs `rows` to `target`. `has_all_rows` says that they are all envs in order."""

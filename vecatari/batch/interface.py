@@ -215,6 +215,13 @@ class Batch(abc.ABC):
         if "start_frames" in pending:
             self._set_start_frames(pending["start_frames"])
 
+    def prepare_compiled_calls(self) -> dict[str, np.ndarray]:
+        """Starts every thread that a caller of the kernels may need, and returns all columns. Call it under `guard`."""
+        self._start_threads(Threads.BACKGROUND)
+        if not self.control["pool"][0]:
+            raise ValueError("xla() needs envs that run in this process, but these are sharded")
+        return self._memory.columns
+
     def release_threads(self) -> None:
         """Waits for the steps in flight, and stops the threads. A later call starts them again."""
         self.guard.run("close", self._release_threads)
@@ -459,7 +466,8 @@ class Batch(abc.ABC):
 
     def _release_threads(self) -> None:
         self._synchronize()
-        self._stop_threads()
+        if self.guard.run_exclusively is None:  # A compiled caller could not start them again.
+            self._stop_threads()
 
     def _close(self) -> None:
         """Frees all but the public attributes, since the caller may keep a closed batch."""

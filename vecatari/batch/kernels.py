@@ -40,7 +40,7 @@ def begin_step(control: Control, delivery: int, count: int, strengths: Address, 
         strengths: The address of `count` float32 values, or 0 if the actions are not continuous.
         observations: For DIRECT, the address of an array with a row for each env.
     """
-    status = _validate_envs(control, count, True)
+    status = validate_envs(control, count, True)
     if status < 0:
         return status
     env_indices, started = as_array(control.env_indices, np.int64), as_array(control.started, np.uint8)
@@ -48,13 +48,13 @@ def begin_step(control: Control, delivery: int, count: int, strengths: Address, 
     for row in range(count):
         env_index, action_index = env_indices[row], as_array(control.action_indices, np.int64)[row]
         if not (started[env_index] or control.starts_on_step):
-            return _reject(control, Status.NOT_STARTED.value, env_index, 0, 0)
+            return reject(control, Status.NOT_STARTED.value, env_index, 0, 0)
         action = _decode_action(control, env_index, action_index)
         if action < 0:
             max_index = _count_actions(control, env_index) - 1
-            return _reject(control, Status.INVALID_ACTION.value, action_index, env_index, max_index)
+            return reject(control, Status.INVALID_ACTION.value, action_index, env_index, max_index)
         if needs_reset[env_index] and control.batch.autoreset == Autoreset.Disabled:
-            return _reject(control, Status.NEEDS_RESET.value, env_index, 0, 0)
+            return reject(control, Status.NEEDS_RESET.value, env_index, 0, 0)
         as_array(control.batch.actions, np.int32)[env_index] = action
         if strengths:
             as_array(control.batch.strengths, np.float32)[env_index] = view_array(strengths, 4 * count, np.float32)[row]
@@ -67,6 +67,7 @@ def begin_step(control: Control, delivery: int, count: int, strengths: Address, 
     if not _has_threads(control, participates):
         return Status.NEEDS_THREADS.value
 
+    control.step_count += 1
     is_direct = delivery == Delivery.DIRECT
     _order_tasks(control, as_array(control.step_order, np.int64) if is_direct else env_indices, count, reset_count)
     for row in range(0 if is_direct else count):
@@ -101,7 +102,7 @@ def begin_start(control: Control, delivery: int, start: int, count: int, seeds: 
     is_whole = count == len(env_indices) and start != Start.NEXT_EPISODE and start != Start.NEXT_LIFE
     if is_whole and delivery == Delivery.REPEAT:
         delivery = Delivery.QUEUE_AND_RECEIVE.value
-    status = _validate_envs(control, count, not is_whole)
+    status = validate_envs(control, count, not is_whole)
     if status == 0 and not is_whole and (delivery == Delivery.DIRECT or delivery == Delivery.REPEAT):
         status = _validate_other_envs(control, start < Start.RESTORE.value)
     if status < 0:
@@ -134,7 +135,7 @@ def begin_start(control: Control, delivery: int, start: int, count: int, seeds: 
 @kernel
 def begin_receive(control: Control) -> int:
     """Selects the next pending results, which stay pending until `finish_receive`."""
-    status = _validate_envs(control, 0, False)
+    status = validate_envs(control, 0, False)
     if status == 0 and control.queue.tail == control.queue.head:
         return Status.NOTHING_PENDING.value
     return status if status < 0 else _select_pending_rows(control)
@@ -180,7 +181,7 @@ def cancel_call(control: Control) -> None:
 
 
 @kernel
-def _validate_envs(control: Control, count: int, rejects_pending: bool) -> int:
+def validate_envs(control: Control, count: int, rejects_pending: bool) -> int:
     """Returns 0 if a call on the first `count` of `control.env_indices` can begin, and marks those envs."""
     if control.threads == Threads.NONE:
         return Status.NEEDS_THREADS.value
@@ -191,11 +192,11 @@ def _validate_envs(control: Control, count: int, rejects_pending: bool) -> int:
     for row in range(count):
         env_index = as_array(control.env_indices, np.int64)[row]
         if not 0 <= env_index < len(call_marks):
-            return _reject(control, Status.INVALID_INDEX.value, env_index, len(call_marks) - 1, 0)
+            return reject(control, Status.INVALID_INDEX.value, env_index, len(call_marks) - 1, 0)
         if call_marks[env_index] == control.call_count:
-            return _reject(control, Status.DUPLICATE_INDEX.value, env_index, 0, 0)
+            return reject(control, Status.DUPLICATE_INDEX.value, env_index, 0, 0)
         if rejects_pending and is_pending(control.queue, env_index):
-            return _reject(control, Status.IN_FLIGHT.value, env_index, 0, 0)
+            return reject(control, Status.IN_FLIGHT.value, env_index, 0, 0)
         call_marks[env_index] = control.call_count
     return 0
 
@@ -206,11 +207,11 @@ def _validate_other_envs(control: Control, requires_games: bool) -> int:
     started, call_marks = as_array(control.started, np.uint8), as_array(control.call_marks, np.int64)
     for env_index in range(len(started) if requires_games else 0):
         if not started[env_index] and call_marks[env_index] != control.call_count:
-            return _reject(control, Status.NOT_STARTED.value, env_index, 0, 0)
+            return reject(control, Status.NOT_STARTED.value, env_index, 0, 0)
     for row in range(control.returned_count):
         env_index = as_array(control.returned, np.int64)[row]
         if is_pending(control.queue, env_index):
-            return _reject(control, Status.IN_FLIGHT.value, env_index, 0, 0)
+            return reject(control, Status.IN_FLIGHT.value, env_index, 0, 0)
     return 0
 
 
@@ -314,6 +315,6 @@ def _count_actions(control: Control, env_index: int) -> int:
 
 
 @inline
-def _reject(control: Control, status: int, first_value: int, second_value: int, third_value: int) -> int:
+def reject(control: Control, status: int, first_value: int, second_value: int, third_value: int) -> int:
     control.error_values[0], control.error_values[1], control.error_values[2] = first_value, second_value, third_value
     return status

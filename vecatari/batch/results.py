@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from vecatari.batch.gather import SELECTOR, Conversion
+from vecatari.batch.gather import SELECTOR, get_conversion
 from vecatari.episode.columns import MASK_NAMES
 from vecatari.jit.pointers import allocate, get_array_address
 
@@ -72,9 +72,8 @@ class Selection:
 def describe_selector(columns: Mapping[str, np.ndarray], name: str, dtype: np.dtype) -> tuple[int, ...]:
     """Returns the SELECTOR that gathers the column `name` as `dtype`."""
     column = columns[name]
-    conversion = Conversion.none if dtype == column.dtype else Conversion[f"{column.dtype}_to_{dtype}"]
     mask = get_array_address(columns[MASK_NAMES[name]]) if name in MASK_NAMES else 0
-    return get_array_address(column), column[:1].nbytes, conversion, mask
+    return get_array_address(column), column[:1].nbytes, get_conversion(column.dtype, dtype), mask
 
 
 def list_leaves(tree: ColumnTree) -> Iterator[tuple[str, Any]]:

@@ -9,6 +9,7 @@ from vecatari.cli.arguments import GAMES_HELP, resolve_game_names
 from vecatari.engines.native.engine import NativeEngine
 from vecatari.games import GAMES
 from vecatari.jit import cache, library, target
+from vecatari.xla import kernels  # noqa: F401  Registers its library, which otherwise only `xla()` imports.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

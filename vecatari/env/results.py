@@ -9,6 +9,7 @@ import numpy as np
 from vecatari.batch.info import describe_endings, describe_info
 from vecatari.batch.interface import Batch
 from vecatari.batch.results import ResultFormat
+from vecatari.config.options import Options
 from vecatari.episode.columns import OUTCOME_NAMES
 
 Info = dict[str, Any]
@@ -35,6 +36,13 @@ class VectorFormats:
         self.step = ResultFormat(columns | env_id_entries, convert, endings)
         self.receive = ResultFormat(columns | _ENV_ID_ENTRIES, convert, endings)
         self.reset = ResultFormat(describe_info("is_selected") | env_id_entries)
+
+
+def create_xla_formats(options: Options) -> tuple[ResultFormat, ResultFormat]:
+    """Returns the formats of a step and a reset in a JAX program, whose info has no masks for what is always valid."""
+    info = describe_info(None) | {"env_id": ("env_id", np.int32)}
+    endings = describe_endings(options, has_masks=False)
+    return ResultFormat({name: name for name in OUTCOME_NAMES} | info, convert_step, endings), ResultFormat(info)
 
 
 def convert_step(observations: np.ndarray, info: Info) -> StepResult:

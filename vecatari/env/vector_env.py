@@ -15,7 +15,7 @@ from vecatari.config import validation
 from vecatari.config.batch_spec import GameName, build_batch_spec
 from vecatari.config.seeding import expand_seeds
 from vecatari.env import pickling
-from vecatari.env.results import ResetResult, StepResult, VectorFormats
+from vecatari.env.results import ResetResult, StepResult, VectorFormats, create_xla_formats
 from vecatari.env.spaces import make_action_spaces, make_observation_spaces
 from vecatari.games import get_title
 from vecatari.hardware.constants import CONSOLE_FPS
@@ -182,11 +182,10 @@ class AtariVectorEnv(VectorEnv):
             ImportError: JAX is not installed.
             ValueError: The envs are sharded.
         """
-        from vecatari.env.xla.functions import XlaFunctions
-        from vecatari.env.xla.method_calls import create_xla_interface
+        from vecatari.xla.functions import BatchFunctions
 
-        functions = XlaFunctions(self)
-        return create_xla_interface(functions, self, functions, absent_seed=None)
+        functions = BatchFunctions(self, self._batch, *create_xla_formats(self.options))
+        return functions.create_handle(), functions.reset, functions.step
 
     def clone_state(self, indices: Any = None, *, compact: bool = False) -> list[State]:
         """Takes snapshots. An env with a step in flight gives its state after that step.

@@ -55,6 +55,8 @@ class _MethodDefinition(ctypes.Structure):
     )
 
 
+# CPython's own locks work without the GIL on every platform, so kernels can sleep on them.
+allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _create_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
     ("PyCFunction_NewEx", ctypes.pythonapi)
 )

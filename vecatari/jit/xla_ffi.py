@@ -11,9 +11,6 @@ from vecatari.jit.decorators import inline, kernel, struct
 from vecatari.jit.intrinsics import call_address
 from vecatari.jit.pointers import Address, Array, Struct, allocate_on_stack, as_struct, get_address, view_array
 
-INVALID_ARGUMENT, FAILED_PRECONDITION = 3, 9
-"""XLA's error codes."""
-
 _HEADER = {"struct_size": np.int64, "extension": np.int64}
 _VERSION = struct(**_HEADER, major=np.int32, minor=np.int32)
 _API = struct(**_HEADER, version=_VERSION, internal_api=np.int64, create_error=np.int64)
@@ -37,6 +34,7 @@ CALL_FRAME = struct(
 CallFrame: TypeAlias = Struct
 
 _METADATA_EXTENSION_TYPE = 1
+_FAILED_PRECONDITION = 9
 _MINOR_VERSION = 3  # Versions 0.1 to 0.3 have the same layouts of these structs.
 _VERSION_SIZE, _ERROR_ARGUMENTS_SIZE = _VERSION.itemsize, _ERROR_ARGUMENTS.itemsize
 
@@ -56,10 +54,10 @@ def answer_metadata_query(frame: CallFrame) -> bool:
 
 @kernel
 def read_buffer_addresses(buffers: Struct, addresses: Array) -> None:
-    """Fills `addresses` with the data addresses of a frame's `operands` or `results`, and the remainder with 0."""
+    """Fills `addresses` with the data addresses of a frame's `operands` or `results`."""
     items = view_array(buffers.items, 8 * buffers.count, np.int64)
-    for index in range(len(addresses)):
-        addresses[index] = as_struct(items[index], _BUFFER).data if index < len(items) else 0
+    for index in range(min(len(addresses), len(items))):
+        addresses[index] = as_struct(items[index], _BUFFER).data
 
 
 @inline
@@ -69,10 +67,10 @@ def get_attribute_address(frame: CallFrame) -> Address:
 
 
 @kernel
-def create_error(frame: CallFrame, code: int, message: Address) -> Address:
+def create_error(frame: CallFrame, message: Address) -> Address:
     """Returns an error for the handler to return. XLA copies `message`, which is null-terminated."""
     address = get_address(allocate_on_stack(_ERROR_ARGUMENTS_SIZE, np.uint8))
     arguments = as_struct(address, _ERROR_ARGUMENTS)
     arguments.struct_size, arguments.extension = _ERROR_ARGUMENTS_SIZE, 0
-    arguments.message, arguments.code = message, code
+    arguments.message, arguments.code = message, _FAILED_PRECONDITION
     return call_address(as_struct(frame.api, _API).create_error, (address,))

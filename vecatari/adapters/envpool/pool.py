@@ -2,11 +2,12 @@
 
 import abc
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from vecatari.adapters.envpool.actions import split_action_dict
 from vecatari.adapters.envpool.config import get_env_seeds, translate_config
 from vecatari.adapters.envpool.rendering import Renderer
 from vecatari.adapters.envpool.spec import EnvSpec
@@ -128,8 +129,8 @@ class EnvPool(abc.ABC):
         """
         from vecatari.adapters.envpool.xla import EnvPoolFunctions
 
-        calls = EnvPoolFunctions(self)
-        return calls.functions.create_handle(), calls.recv, calls.send, calls.step
+        calls = EnvPoolFunctions(self, self._batch, self.result_format)
+        return calls.create_handle(), calls.recv, calls.send, calls.step
 
     def render(self, env_ids: Any = None, camera_id: int | None = None) -> Any:
         """Renders envs according to the `render_mode` that was passed to `make`.
@@ -188,15 +189,6 @@ class EnvPool(abc.ABC):
         """Raises unless `recv` can return a batch after `added_count` more envs have been sent."""
         if self.is_async and (count := self._batch.pending_count + added_count) < self._batch.batch_size:
             raise RuntimeError(f"a result needs batch_size={self._batch.batch_size} envs in flight, found {count}")
-
-
-def split_action_dict(action: Any, env_id: Any) -> tuple[Any, Any]:
-    """Returns the actions and the env indices, both of which `action` may hold as a dict."""
-    if not isinstance(action, Mapping):
-        return action, env_id
-    if "action" not in action:
-        raise ValueError(f'a dict of actions must have the key "action", got the keys {list(action)}')
-    return action["action"], action.get("env_id") if env_id is None else env_id
 
 
 def _unpack_action(action: Any, env_id: Any) -> tuple[np.ndarray, Any]:

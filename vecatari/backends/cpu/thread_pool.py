@@ -15,13 +15,11 @@ import numpy as np
 
 from vecatari.backends.cpu import work_queue
 from vecatari.backends.cpu.resource_limits import get_cpu_count, get_usable_cpus, set_thread_affinity
-from vecatari.jit.cpython import get_api_address
+from vecatari.jit.cpython import allocate_lock, get_api_address
 from vecatari.jit.library import Export, get_c_function_type
 from vecatari.jit.once import build_once
 from vecatari.jit.pointers import allocate, describe_buffer, get_array_address, get_row_addresses
 
-# CPython's own locks work without the GIL on every platform, so kernels can sleep on them.
-allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _acquire_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
     ("PyThread_acquire_lock", ctypes.pythonapi)
 )

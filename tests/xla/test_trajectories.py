@@ -12,7 +12,7 @@ import vecatari
 jax = pytest.importorskip("jax")
 
 from tests.support.jax_rollouts import assert_results_equal, get_item, scan_steps  # noqa: E402
-from vecatari.env.xla import compat  # noqa: E402
+from vecatari.xla import compat  # noqa: E402
 
 ENV_COUNT, STEP_COUNT = 4, 40
 SHORT_GAMES = {"max_num_frames_per_episode": 70, "num_threads": 2, "record_episode_statistics": True}

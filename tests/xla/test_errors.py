@@ -42,9 +42,10 @@ def test_invalid_arguments_change_nothing(make_started):
     assert_raises("must be integers", step, handle, np.zeros(ENV_COUNT))
     assert_raises(r"shape \(3,\)", step, handle, [0, 0])
     assert_raises("handle must be", step, handle.ravel(), NOOPS)
-    assert_raises("row 1 of the handle has env index 3", step, handle.at[1, 0].set(3), NOOPS)
+    assert_raises("env index 3 is out of range", step, handle.at[1, 0].set(3), NOOPS)
     assert_raises("env index -1", step, handle.at[1, 0].set(-1), NOOPS)
-    assert_raises("env 0 twice", jax.vmap(step, (None, 0)), handle, np.stack([NOOPS] * 2))
+    assert_raises("6 rows for 3 envs", jax.vmap(step, (None, 0)), handle, np.stack([NOOPS] * 2))
+    assert_raises("env 0 more than once", step, handle[np.array([0, 0])], NOOPS[:2])
     assert_raises("seed -1 for env 0", reset, handle, -1)
     assert_raises("seed -2 for env 1", reset, handle, [0, -2, 0])
     assert_raises("seed -9223372036854775808 for env 0", reset, handle, np.full(ENV_COUNT, 2**64 - 1, np.uint64))
@@ -66,7 +67,7 @@ def test_stale_handles(make_started):
     assert_raises("stale", step, make_started()[1], NOOPS)
     assert_raises("stale", jax.jit(lambda handle: (step(handle, NOOPS), step(handle, NOOPS))), handle)
     assert_raises("stale", reset, handle)
-    for _ in range(2):  # A second step would otherwise take the path that skips the guard.
+    for _ in range(2):
         handle = envs.xla()[0]
         with pytest.raises(ValueError, match="out of range"):
             envs.step(NOOPS - 1)
@@ -76,6 +77,7 @@ def test_stale_handles(make_started):
     envs.send(NOOPS)
     handle = envs.xla()[0]
     assert_raises("in flight", step, handle, NOOPS)
+    assert_raises("in flight", step, handle[:1], NOOPS[:1])
     envs.recv()
     jax.block_until_ready(step(handle, NOOPS))
 
@@ -83,16 +85,16 @@ def test_stale_handles(make_started):
 def test_envs_that_need_a_reset(closing):
     envs = closing(vecatari.make("Pong", ENV_COUNT, autoreset_mode="Disabled", max_num_frames_per_episode=50))
     handle, reset, step = envs.xla()
-    assert_raises("env 0 has not been reset", step, handle, NOOPS)
-    assert_raises("env 1 has not been reset", reset, handle, 0, np.array([True, False, True]))
+    assert_raises("env 0 has no game", step, handle, NOOPS)
+    assert_raises("env 1 has no game", reset, handle, 0, np.array([True, False, True]))
     assert_raises("autoreset is disabled", jax.lax.scan, step, reset(handle, 0)[0], np.stack([NOOPS] * 20))
 
 
 def test_rom_that_fails_to_load(closing, monkeypatch):
     handle, reset, step = closing(vecatari.make("Pong", ENV_COUNT, engine="ale")).xla()
     monkeypatch.setattr(ale_engine, "get_rom_path", None)
-    assert_raises("could not load the ROM of env 0", reset, handle, 0)
-    assert_raises("has not been reset", step, handle, NOOPS)
+    assert_raises("could not load a ROM", reset, handle, 0)
+    assert_raises("has no game", step, handle, NOOPS)
 
 
 def test_closed_envs(make_started):
