@@ -130,5 +130,7 @@ def test_ale_py_seeds_above_int32_equal_those_of_the_method(closing, seed):
     is_traced = isinstance(seed, np.uint32)  # As from `jax.random.bits`.
     (jax.jit(reset) if is_traced else reset)(handle, seed)
     envs.reset(seed=seed)
-    actual, expected = ([(state.key, state._extension) for state in e._batch.clone(np.arange(3))] for e in (jax_envs, envs))
+    actual, expected = (
+        [(state.key, state._extension) for state in e._batch.clone(np.arange(3))] for e in (jax_envs, envs)
+    )
     assert actual == expected
