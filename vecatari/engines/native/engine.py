@@ -19,7 +19,7 @@ from vecatari.jit.build_job import BuildJob
 from vecatari.jit.once import build_once
 from vecatari.jit.pointers import allocate, get_array_address, get_field_offset, get_row_addresses
 
-_WRITE_OFFSETS = np.array(
+_WRITE_OFFSETS = np.column_stack(
     [
         get_field_offset(CONSOLE, "abi.ram") + np.arange(RAM_SIZE),
         np.full(RAM_SIZE, get_field_offset(CONSOLE, "machine.cpu.bus")),
@@ -75,9 +75,10 @@ class NativeEngine(Engine):
 
     def write_ram(self, indices: np.ndarray | int, addresses: Any, values: Any) -> None:
         """It is one assignment, so no signal handler can run between the stores to the RAM and to the data bus."""
-        if not isinstance(indices, int):
-            indices, addresses = indices[:, None], addresses[None]
-        self._console_bytes[indices, _WRITE_OFFSETS[:, addresses]] = values
+        if isinstance(indices, int):  # Indexing one row is more than twice as fast.
+            self._console_bytes[indices][_WRITE_OFFSETS[addresses]] = values
+        else:
+            self._console_bytes[indices[:, None, None], _WRITE_OFFSETS[addresses]] = values[..., None]
 
     @staticmethod
     def validate_state(game: GameSpec, fields: Any, engine_state: bytes) -> None:
