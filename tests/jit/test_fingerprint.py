@@ -19,6 +19,7 @@ from vecatari.engines.native.tia import objects
 from vecatari.episode import kernels
 from vecatari.jit import fingerprint, simd
 from vecatari.jit.fingerprint import compute_fingerprint
+from vecatari.jit.once import build_once
 
 SOURCE = '''
 import dataclasses, enum, functools, types
@@ -154,6 +155,7 @@ def test_a_translation_key_covers_every_function_that_the_translator_calls(monke
         game_loader._translate_rom(rom, trace)
     finally:
         sys.setprofile(None)
+    called.discard(build_once.__call__.__code__)  # It only forwards the result of a covered function.
     root = str(Path(vecatari.__file__).parent)
     top_level = [code for code in called if code.co_filename.startswith(root) and not code.co_flags & 0x10]  # CO_NESTED
     assert len(top_level) > 30
