@@ -72,7 +72,7 @@ class RunnerEnv(AtariVectorEnv):
 
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
-        batch.keep_released_arrays()  # RLlib keeps every step's array until its sample ends, and then releases all.
+        batch.outputs.keep_released_arrays()  # RLlib keeps every step's array until its sample ends.
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, Info]:
         """Resets the envs like `AtariVectorEnv.reset`, with a disjoint range of seeds for each integer `seed`.

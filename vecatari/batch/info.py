@@ -25,7 +25,7 @@ def describe_endings(options: Options, *, has_masks: bool) -> ColumnTree:
 
 
 def _describe_entries(keys: tuple[str, ...], column_prefix: str, mask: str | None) -> dict[str, Any]:
-    entries = {}
+    entries: dict[str, Any] = {}
     for key in keys:
         entries |= {key: column_prefix + key} | ({f"_{key}": mask} if mask else {})
     return entries

@@ -15,18 +15,18 @@ import numpy as np
 
 from vecatari.batch import bindings, layout
 from vecatari.batch.action_decoder import decode_actions
-from vecatari.batch.array_pool import ArrayPool
 from vecatari.batch.call_guard import CallGuard, Result
 from vecatari.batch.control import MESSAGES, Delivery, Start, Status, Threads
 from vecatari.batch.memory import BatchMemory
-from vecatari.batch.results import ResultFormat, Selection
+from vecatari.batch.outputs import BatchOutputs
+from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
 from vecatari.config.batch_spec import BatchSpec
 from vecatari.episode.columns import MASK_NAMES, STEP_NAMES
 from vecatari.episode.seeds import NO_SEED, encode_seeds
 from vecatari.jit.cpython import create_builtin
 from vecatari.jit.once import lazy_attribute
-from vecatari.jit.pointers import allocate, get_array_address
+from vecatari.jit.pointers import get_array_address
 from vecatari.snapshots.metadata import StateMetadata
 from vecatari.snapshots.state import State, match_states
 
@@ -52,6 +52,7 @@ class Batch(abc.ABC):
         columns: Each env's latest results, read-only. A row is stable while its env is not stepping.
         started: Whether each env has been reset or restored, read-only.
         reset_error_type: The exception for an env that needs a reset.
+        outputs: Allocates the results.
         guard: Serializes the calls.
     """
 
@@ -74,20 +75,17 @@ class Batch(abc.ABC):
         self.control, self.control_address = memory.control, get_array_address(memory.control)
         self.columns = {name: column for name, column in memory.columns.items() if name != "final_obs"}
         self.started = memory.arrays["started"]
-        self._is_partial, self._copy = self.batch_size < self.size, True
+        self._is_partial = self.batch_size < self.size
         self._threshold = options.continuous_action_threshold if options.continuous else None
-        self._selections: dict[ResultFormat, tuple[Selection, Selection]] = {}
-        self._array_pool = ArrayPool(memory.observations[: self.batch_size])
-        self._reused_arrays: dict[str, np.ndarray] = {}
+        self.outputs = BatchOutputs(memory, self.batch_size)
         if not options.copy:
-            self.reuse_arrays()
+            self.outputs.reuse_arrays()
 
         self._begin_step = create_builtin(bindings.begin_step, self.control)
         self._begin_start = create_builtin(bindings.begin_start, self.control)
         self._begin_receive = create_builtin(bindings.begin_receive, self.control)
         self._finish_receive = create_builtin(bindings.finish_receive, self.control)
         self._wait_for_rows = create_builtin(bindings.wait_for_rows, self.control)
-        self._gather_rows = create_builtin(bindings.gather_rows, self.control)
         self._cancel_call = functools.partial(bindings.cancel_call.call, self.control_address)  # No Python code runs.
 
     @lazy_attribute
@@ -113,17 +111,6 @@ class Batch(abc.ABC):
     def allow_start_on_step(self) -> None:
         """Makes a step reset an env that is not started, and ignore its action."""
         self.control["starts_on_step"] = True
-
-    def reuse_arrays(self) -> None:
-        """Makes later calls overwrite the observations that a call returns, as the option `copy=False` does."""
-        # Rows are gathered into these, since the other envs keep writing to the batch's own arrays.
-        sources = {"observations": self._memory.observations, "final_obs": self._memory.columns["final_obs"]}
-        self._reused_arrays = {name: allocate(source.shape, source.dtype) for name, source in sources.items()}
-        self._copy = False
-
-    def keep_released_arrays(self) -> None:
-        """Reuses any number of observation arrays that the caller has released, instead of two."""
-        self._array_pool = ArrayPool(self._memory.observations[: self.batch_size], None)
 
     def defer_seeds(self, seeds: Seeds, env_indices: np.ndarray | None = None) -> None:
         """Sets the seed of each env's next reset, which consumes it. None discards an env's deferred seed."""
@@ -232,15 +219,14 @@ class Batch(abc.ABC):
 
     def _step(self, result_format: ResultFormat, actions: Any, env_indices: Any, out: Any) -> Any:
         if out is not None:
-            self._validate_out(out, self.batch_size)
+            self.outputs.validate_out(out, self.batch_size)
         try:
             if env_indices is not None or self._is_partial:
                 row_count = self._begin_any_step(_QUEUE_AND_RECEIVE, actions, env_indices, None)
-                return self._collect_rows(result_format, row_count, out, False)
-            observations = self._acquire_observations() if out is None else out
-            return self._collect_rows(
-                result_format, self._begin_any_step(_DIRECT, actions, None, observations), observations, True
-            )
+                return self.outputs.collect_rows(result_format, row_count, out, False, self._wait)
+            observations = self.outputs.acquire_observations() if out is None else out
+            row_count = self._begin_any_step(_DIRECT, actions, None, observations)
+            return self.outputs.collect_rows(result_format, row_count, observations, True, self._wait)
         except BaseException:
             self._cancel_call()
             raise
@@ -297,7 +283,7 @@ class Batch(abc.ABC):
         self._synchronize()
         if result_format is None or self._is_partial:
             return Delivery.NONE if result_format is None else Delivery.REPEAT, self._memory.observations
-        return _DIRECT, self._acquire_observations()
+        return _DIRECT, self.outputs.acquire_observations()
 
     def _run_start(
         self,
@@ -316,9 +302,9 @@ class Batch(abc.ABC):
             if result_format is None:
                 self._wait()
                 return None
-            return self._collect_rows(
-                result_format, row_count, observations if delivery == _DIRECT else None, delivery == _DIRECT
-            )
+            is_direct = delivery == _DIRECT
+            out = observations if is_direct else None
+            return self.outputs.collect_rows(result_format, row_count, out, is_direct, self._wait)
         except BaseException:
             self._cancel_call()
             raise
@@ -332,8 +318,8 @@ class Batch(abc.ABC):
         if (row_count := self._begin_receive()) < 0:
             row_count = self._begin(self._begin_receive)
         if out is not None:
-            self._validate_out(out, row_count)
-        result = self._collect_rows(result_format, row_count, out, False)
+            self.outputs.validate_out(out, row_count)
+        result = self.outputs.collect_rows(result_format, row_count, out, False, self._wait)
         self._finish_receive()  # Last, so that an interrupt or a checkpoint keeps the results pending.
         return result
 
@@ -356,56 +342,12 @@ class Batch(abc.ABC):
             raise self._create_error(status)
         return status
 
-    def _collect_rows(self, result_format: ResultFormat, row_count: int, observations: Any, is_direct: bool) -> Any:
-        """Returns the results of the current call. It allocates them while the envs are still stepping.
-
-        If `is_direct` is set, the envs write to `observations`. Otherwise that is None or the caller's `out`.
-        """
-        selection, ending_selection = self._selections.get(result_format) or self._select_columns(result_format)
-        arrays, values = selection.allocate_arrays(row_count)
-        if observations is None:
-            observations = self._acquire_rows(row_count)
-        elif len(observations) > row_count:
-            observations = observations[:row_count]
-        ended_count = self._wait()
-        self._gather_rows(None, None if is_direct else observations, selection.selectors, *arrays)
-        if ended_count and result_format.ending_columns:
-            arrays, endings = ending_selection.allocate_arrays(row_count)
-            self._gather_rows(None, None, ending_selection.selectors, *arrays)
-            values |= endings
-        return result_format.convert(observations, values)
-
     def _gather_latest(self, result_format: ResultFormat, env_indices: np.ndarray) -> Any:
         self._synchronize()
-        rows, selection = np.ascontiguousarray(env_indices, np.int64), self._select_columns(result_format)[0]
-        arrays, values = selection.allocate_arrays(len(rows))
-        observations = np.empty((len(rows), *self.plan.shape), self.plan.dtype)
-        self._gather_rows(rows, observations, selection.selectors, *arrays)
-        return result_format.convert(observations, values)
-
-    def _select_columns(self, result_format: ResultFormat) -> tuple[Selection, Selection]:
-        if result_format not in self._selections:
-            columns, reused_arrays = self._memory.columns, self._reused_arrays
-            selection = Selection(result_format.columns, columns, reused_arrays)
-            self._selections[result_format] = selection, Selection(result_format.ending_columns, columns, reused_arrays)
-        return self._selections[result_format]
-
-    def _acquire_observations(self) -> np.ndarray:
-        """Returns an array for a call that returns all envs."""
-        return self._array_pool.acquire() if self._copy else self._memory.observations
-
-    def _acquire_rows(self, row_count: int) -> np.ndarray:
-        if not self._copy:
-            return self._reused_arrays["observations"][:row_count]
-        if row_count == self.batch_size:
-            return self._array_pool.acquire()
-        return np.empty((row_count, *self.plan.shape), self.plan.dtype)
-
-    def _validate_out(self, out: Any, row_count: int) -> None:
-        validation.validate_output(out, (row_count, *self.plan.shape), self.plan.dtype)
+        return self.outputs.gather_latest(result_format, env_indices)
 
     def _create_error(self, status: int, *values: int) -> Exception:
-        error_types = {
+        error_types: dict[Status, type[Exception]] = {
             Status.INVALID_INDEX: ValueError,
             Status.DUPLICATE_INDEX: ValueError,
             Status.INVALID_ACTION: ValueError,
@@ -470,9 +412,9 @@ class Batch(abc.ABC):
             self._stop_threads()
 
     def _close(self) -> None:
-        """Frees all but the public attributes, since the caller may keep a closed batch."""
+        """Frees the attributes that hold large arrays, since the caller may keep a closed batch."""
         self._stop_threads()
-        for name in [name for name in vars(self) if name.startswith("_")]:
+        for name in [name for name in vars(self) if name.startswith("_") or name == "outputs"]:
             delattr(self, name)
 
     @abc.abstractmethod

@@ -63,7 +63,7 @@ class TorchVectorEnv(AtariVectorEnv):
         """`batch` returns only the newest frames."""
         self.device = _resolve_device(device)
         super().__init__(batch)
-        batch.reuse_arrays()  # The host's frames are consumed within each call, so `copy` concerns only the tensors.
+        batch.outputs.reuse_arrays()  # Each call consumes the host's frames, so `copy` concerns only the tensors.
         plan, options = batch.stacked_plan, self.options
         self._shape, self._dtype = plan.shape, getattr(torch, plan.dtype.name)
         self._rings = DeviceFrameRings(plan, len(self.games), self.device)

@@ -109,6 +109,7 @@ class ShardedBatch(Batch):
         with self._update_shards():
             deferred_seeds = self._memory.arrays["seeds"]
             for shard_index, positions, rows in self._group_by_shard(env_indices):
+                request: tuple[str, tuple[Any, ...]]
                 if start == Start.RESTORE:
                     states, include_rng = self._restore_arguments
                     request = "restore", (rows, [states[position] for position in positions], include_rng)
