@@ -107,6 +107,7 @@ def test_arguments_and_attributes_match():
     assert actual[:-1] == expected and actual[-1][0] == "engine"
     for options in ({}, {"continuous": True, "grayscale": False, "batch_size": 1, "autoreset_mode": "SameStep"}):
         actual, expected = create_ale_vector_envs("pong", **options)
+        assert_same_tree(actual.map_action_idx, expected.map_action_idx)
         for name in vars(expected).keys() - {"ale", "map_action_idx", "is_xla_registered"} | {"metadata"}:
             assert getattr(actual, name) == getattr(expected, name), name
 
@@ -114,8 +115,6 @@ def test_arguments_and_attributes_match():
 def test_invalid_arguments_raise():
     with pytest.raises(ValueError, match="autoreset_mode must be one of 'NextStep', 'SameStep'"):
         AtariVectorEnv("pong", 1, autoreset_mode="Disabled")
-    with pytest.raises(ValueError, match="max_num_frames_per_episode must be 1 or more"):
-        AtariVectorEnv("pong", 1, max_num_frames_per_episode=0)
     envs = AtariVectorEnv("pong", 2, batch_size=1)
     with pytest.raises(ValueError, match="one item for each of the 2 envs"):
         envs.reset(seed=np.array([1]))

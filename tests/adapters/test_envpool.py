@@ -248,9 +248,7 @@ def test_calls_that_hang_or_crash_envpool_raise_and_change_nothing():
         envs.recv()
     with pytest.raises(RuntimeError, match="found 1"):
         envs.step([0], [0])
-    with pytest.raises(ValueError, match="action 6 for env 1 is out of range"):
-        envs.send([0, 6], [0, 1])
-    with pytest.raises(ValueError, match="env_id must be from 0 to 2"):
+    with pytest.raises(ValueError, match="must be from 0 to 2, got 3"):
         envs.send([0], [3])
     envs.send([0], [2])
     with pytest.raises(RuntimeError, match="env 2 has a step in flight"):

@@ -2,11 +2,15 @@
 
 import importlib
 import operator
+import subprocess
+import sys
+import threading
+import weakref
 
 import numpy as np
 import pytest
 
-from tests.support.vector_references import assert_same_tree
+from tests.support.vector_references import assert_same_tree, create_envpools
 from vecatari.adapters import envpool as adapter
 
 envpool = pytest.importorskip("envpool")
@@ -20,6 +24,105 @@ def compare_rollouts(actual, expected):
     for action in (1, 2, 2, 3):
         actions = np.full(len(expected), action)
         assert_same_tree(actual.step(actions), expected.step(actions))
+
+
+NO_IDS = np.array([], int)
+CALLS = [
+    lambda envs: envs.step(np.array([-1, 99]), np.array([2, 0])),  # An env that starts ignores its action.
+    lambda envs: envs.reset(),
+    lambda envs: envs.reset(NO_IDS),
+    lambda envs: envs.reset(np.array([])),
+    lambda envs: envs.recv(),
+    lambda envs: envs.step(NO_IDS, NO_IDS),
+    lambda envs: envs.step(np.ones(3, int), NO_IDS),
+    lambda envs: (envs.send(NO_IDS, NO_IDS), envs.recv())[1],
+    lambda envs: envs.step(np.array([2, 3, 3, 99]), np.array([2])),
+    lambda envs: envs.step(np.array([1, 2, 3, 0])),
+    lambda envs: envs.step(np.array([[3, 2], [2, 3], [3, 1]])),
+    lambda envs: envs.step(np.array([2.9, 3.1]), np.array([1.5, 0])),
+    lambda envs: envs.step(np.array([2, 3], object), np.array([True, False])),
+    lambda envs: envs.step(np.array([2, 3, 1], np.uint8), np.array([0, 1, 2], np.uint8)),
+    lambda envs: envs.reset(np.array([[1], [0]])),
+    lambda envs: (envs.send(np.array([2, 3]), np.array([1])), envs.recv())[1],
+    lambda envs: (envs.close(), envs.step(np.array([1, 2, 3])))[1],
+    lambda envs: (envs.send(np.array([1, 2, 3])), envs.close(), envs.close(), envs.recv())[-1],
+    lambda envs: envs.reset(),
+]
+
+
+@pytest.mark.parametrize("env_type", ["gymnasium", "dm"])
+def test_unusual_calls_match(env_type, engine):
+    actual = adapter.make("Breakout-v5", env_type, num_envs=3, engine=engine)
+    expected = envpool.make("Breakout-v5", env_type, num_envs=3)
+    for call in CALLS:
+        assert_same_tree(call(actual), call(expected))
+
+
+def test_an_env_whose_episode_has_ended_ignores_an_invalid_action():
+    actual, expected = pools = create_envpools("breakout", max_episode_steps=-1)
+    for envs in pools:
+        envs.reset(), envs.step(np.array([1, 1])), envs.send(np.array([-1, 4]))
+    assert_same_tree(actual.recv(), expected.recv())
+    with pytest.raises(ValueError, match="action 4 for env 1 is out of range"):
+        actual.step(np.array([0, 4]))
+    with pytest.raises(ValueError, match="one for each env"):
+        actual.step(np.array([0]))
+
+
+def test_an_asynchronous_pool_takes_empty_ids():
+    def list_received_ids(envs):
+        first_ids = envs.reset()[1]["env_id"]
+        envs.send(NO_IDS, NO_IDS)
+        return sorted([*first_ids, *envs.reset(NO_IDS)[1]["env_id"], *envs.step(NO_IDS, NO_IDS)[4]["env_id"]])
+
+    actual, expected = map(list_received_ids, create_envpools("pong", num_envs=3, batch_size=1))
+    assert actual == expected == [0, 1, 2]
+
+
+def test_rendering_before_a_reset_and_after_close_matches():
+    actual, expected = pools = create_envpools("breakout", render_mode="rgb_array", render_width=-1, render_height=99.0)
+    assert_same_tree(actual.render(), expected.render())
+    for envs in pools:
+        envs.reset(np.array([1])), envs.close()
+    assert_same_tree(actual.render([1.0, 0]), expected.render([1.0, 0]))
+
+
+def test_a_closed_pool_has_no_threads_and_is_freed():
+    def count_workers():
+        return sum(thread.name == "vecatari" for thread in set(threading.enumerate()) - earlier_threads)
+
+    earlier_threads = set(threading.enumerate())
+    envs = adapter.make_gymnasium("Pong-v5", num_envs=2, num_threads=2)
+    for _ in range(2):
+        envs.close()
+        assert count_workers() == 0
+        envs.step(np.zeros(2, int))
+        assert count_workers() > 0
+    batch_reference = weakref.ref(envs._batch)
+    del envs
+    assert batch_reference() is None and count_workers() == 0
+
+
+def test_a_program_exits_with_steps_in_flight():
+    program = (
+        "from vecatari.adapters import ale_py, envpool;"
+        "pools = envpool.make_gymnasium('Pong-v5', num_envs=64, frame_skip=99),"
+        "ale_py.AtariVectorEnv('pong', 64, frameskip=99);"
+        "[envs.reset() for envs in pools]; [envs.send([0] * 64) for envs in pools]"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=120)
+
+
+def test_the_classes_take_a_generated_config():
+    def create_pool(module):
+        base_path = envpool.make_spec("Pong-v5").config.base_path
+        spec_class = module.atari.AtariEnvSpec
+        config = spec_class.gen_config(task="breakout", num_envs=2, base_path=base_path)
+        return module.atari.AtariGymnasiumEnvPool(spec_class(config))
+
+    actual, expected = map(create_pool, MODULES)
+    assert actual.config == expected.config
+    compare_rollouts(actual, expected)
 
 
 @pytest.mark.parametrize("module_name", ["", ".python", ".registration", ".atari", ".python.protocol"])

@@ -1,17 +1,27 @@
 """A replacement for `ale_py.vector_env`, with the same arguments, and the same results from the same seed."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
+import ale_py
 import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from vecatari.adapters.ale_py_arguments import expand_seeds, translate_arguments
 from vecatari.backends.cpu.build_check import create_batch
+from vecatari.batch.action_decoder import ACTIONS_BY_DIRECTION, DecodedActions, decode_actions, quantize_actions
 from vecatari.batch.control import Start
 from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
-from vecatari.config.batch_spec import build_batch_spec
+from vecatari.config.option_values import normalize_value
+from vecatari.env.drop_in_arguments import (
+    InvalidArgumentError,
+    convert_argument_errors,
+    encode_strength,
+    replace_ignored_actions,
+)
 from vecatari.env.results import ResetResult, StepResult, convert_step
 from vecatari.env.spaces import make_action_spaces, make_observation_spaces
 
@@ -22,6 +32,10 @@ STEP_FORMATS = {
     "NextStep": ResultFormat(_STEP_COLUMNS, convert_step),
     "SameStep": ResultFormat(_STEP_COLUMNS, convert_step, {"final_obs": "final_obs"}),
 }
+
+
+class ResetNeededError(ResetNeeded, RuntimeError):
+    """An env has not been reset. ale-py raises RuntimeError."""
 
 
 class AtariVectorEnv(VectorEnv):
@@ -36,7 +50,8 @@ class AtariVectorEnv(VectorEnv):
         batch_size: The number of envs that a call returns, or 0 for all.
         num_threads: The number of threads, or 0 for the number of usable cores.
         thread_affinity_offset: The index of the first CPU to pin a worker thread to, or -1 to pin none.
-        max_num_frames_per_episode: The number of frames in the agent's steps at which a game is truncated.
+        max_num_frames_per_episode: The number of frames in the agent's steps at which a game is truncated. As in
+            ale-py, 0 truncates it at every step.
         repeat_action_probability: The probability, on each frame, that the previous action repeats.
         full_action_space: Whether to use all legal actions instead of the game's minimal set.
         continuous: Whether an action is a (radius, angle, trigger) vector.
@@ -56,12 +71,13 @@ class AtariVectorEnv(VectorEnv):
         engine: vecatari's option of that name. ale-py does not have this argument.
 
     Raises:
-        TypeError: An argument has the wrong type.
-        ValueError: The game is unknown, or an argument's value is invalid.
+        ValueError: The game is unknown, or an argument is invalid. It is also of the type that ale-py raises.
     """
 
     closed = True  # If creating the envs fails, Gymnasium's finalizer must find nothing to close.
+    map_action_idx = ACTIONS_BY_DIRECTION.astype(np.int32)
 
+    @convert_argument_errors()
     def __init__(
         self,
         game: str,
@@ -90,22 +106,26 @@ class AtariVectorEnv(VectorEnv):
         engine: str = "auto",
     ) -> None:
         options = {name: value for name, value in locals().items() if name not in ("self", "game", "num_envs")}
-        batch_spec = build_batch_spec(game, num_envs, "ale_vector", options)
-        # With a cap of 0, ale-py resets on every step and never plays an action.
-        validation.validate_int("max_num_frames_per_episode", batch_spec.options.max_num_frames_per_episode, 1)
-        validation.validate_choice("autoreset_mode", batch_spec.options.autoreset_mode, ("NextStep", "SameStep"))
+        batch_spec = translate_arguments(game, num_envs, options)
         self._batch = batch = create_batch(batch_spec)
-        batch.reset_error_type, self._step_format = ResetNeeded, STEP_FORMATS[batch_spec.options.autoreset_mode]
+        batch.reset_error_type, self._step_format = ResetNeededError, STEP_FORMATS[batch_spec.options.autoreset_mode]
         self.closed, self.num_envs, self.batch_size = False, batch.size, batch.batch_size
         self.autoreset_mode = AutoresetMode(batch_spec.options.autoreset_mode)
         self.metadata = {"autoreset_mode": self.autoreset_mode}
-        self.grayscale, self.continuous = grayscale, continuous
-        self.continuous_action_threshold = continuous_action_threshold
+        self.grayscale, self.continuous = grayscale, batch_spec.options.continuous
+        self.continuous_action_threshold = normalize_value(continuous_action_threshold)
+        self._resets_at_every_step = batch_spec.options.max_num_frames_per_episode == 0
         self.single_observation_space, self.observation_space = make_observation_spaces(batch.plan, self.batch_size)
         self.single_action_space, self.action_space = make_action_spaces(
             list(map(len, batch.action_sets)), self.batch_size, batch_spec.options.continuous
         )
 
+    @property
+    def ale(self) -> "ALEVectorInterface":
+        """The envs behind the methods of ale-py's C++ object."""
+        return ALEVectorInterface(self)
+
+    @convert_argument_errors()
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> ResetResult:
         """Starts new games.
 
@@ -118,33 +138,33 @@ class AtariVectorEnv(VectorEnv):
             The observations and the info.
 
         Raises:
-            TypeError: `seed` or `options` has the wrong type.
-            ValueError: An array has the wrong length, or the mask omits an env and `batch_size` is below `num_envs`.
+            ValueError: An argument is invalid, or the mask omits an env and `batch_size` is below `num_envs`.
             gymnasium.error.ResetNeeded: The mask omits an env that has never been reset.
         """
         mask = validation.validate_reset_mask(options, self.num_envs)
         env_indices = np.arange(self.num_envs) if mask is None else np.flatnonzero(mask)
-        is_partial = len(env_indices) < self.num_envs
-        if is_partial and self.batch_size < self.num_envs:
-            raise ValueError(f"reset_mask needs batch_size={self.num_envs} or 0, got batch_size={self.batch_size}")
-        start = Start.NEXT_EPISODE if is_partial else Start.NEW_GAME
-        return self._batch.reset(RESET_FORMAT, env_indices, _expand_seeds(seed, len(env_indices)), start)
+        return self._reset_envs(env_indices, seed)
 
     def step(self, actions: Any) -> StepResult:
         """Steps the envs that the previous call returned.
 
         Args:
-            actions: One action for each of `batch_size` envs.
+            actions: One action for each of `batch_size` envs. A continuous one may lie outside the action space.
 
         Returns:
             The observations, rewards, terminations, truncations and info.
 
         Raises:
-            TypeError: `actions` has the wrong type.
-            ValueError: An action is out of range, or `actions` has the wrong shape.
+            ValueError: An action is out of range, or `actions` has the wrong shape or type.
             gymnasium.error.ResetNeeded: The envs have not been reset.
         """
-        return self._batch.step(self._step_format, actions)
+        if self._resets_at_every_step:
+            self.send(actions)
+            return self.recv()
+        try:
+            return self._batch.step(self._step_format, self._quantize_actions(actions) if self.continuous else actions)
+        except (TypeError, ValueError) as error:
+            return self.step(self._repair_actions(actions, error))
 
     def send(self, actions: Any) -> None:
         """Starts a step in the background. It raises the errors that `step` does.
@@ -152,7 +172,10 @@ class AtariVectorEnv(VectorEnv):
         Args:
             actions: One action for each env that the previous call returned.
         """
-        self._batch.send(actions)
+        try:
+            self._send_actions(self._quantize_actions(actions) if self.continuous else actions)
+        except (TypeError, ValueError) as error:
+            self.send(self._repair_actions(actions, error))
 
     def recv(self) -> StepResult:
         """Waits for `batch_size` envs.
@@ -163,7 +186,10 @@ class AtariVectorEnv(VectorEnv):
         Raises:
             RuntimeError: No step has been sent.
         """
-        return self._batch.receive(self._step_format)
+        result = self._batch.receive(self._step_format)
+        if self._resets_at_every_step:
+            result[3][:] = True
+        return result
 
     def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any]]:
         """Returns functions that step the envs inside JAX programs, as `vecatari.AtariVectorEnv.xla` does.
@@ -179,20 +205,76 @@ class AtariVectorEnv(VectorEnv):
         functions = AlePyFunctions(self, self._batch, self._step_format, RESET_FORMAT)
         return functions.create_handle(), functions.reset, functions.step
 
-    def close_extras(self, **unused: Any) -> None:
-        """Stops the threads. Gymnasium's `close` calls it."""
-        self._batch.close()
+    def close(self, **kwargs: Any) -> None:
+        """Stops the threads. As in ale-py, the envs remain usable: a call restarts them."""
+        if not sys.is_finalizing():  # The threads have stopped by then, and would never finish a step in flight.
+            self._batch.release_threads()
+        super().close(**kwargs)
+
+    def _reset_envs(self, env_indices: np.ndarray, seed: Any) -> ResetResult:
+        is_partial = len(env_indices) < self.num_envs
+        if is_partial and self.batch_size < self.num_envs:
+            raise ValueError(
+                f"reset_mask needs batch_size={self.num_envs} or 0, got {self.batch_size}: "
+                "with batch_size < num_envs, all envs reset together"
+            )
+        start = Start.NEXT_EPISODE if is_partial else Start.NEW_GAME
+        return self._batch.reset(RESET_FORMAT, env_indices, expand_seeds(seed, len(env_indices)), start)
+
+    def _send_actions(self, actions: Any) -> None:
+        batch = self._batch
+        if self._resets_at_every_step and batch.started.all():
+            if len(env_indices := np.setdiff1d(np.arange(batch.size), batch.pending_indices)) < self.batch_size:
+                raise RuntimeError("the envs have a step in flight: call recv() first")
+            batch.send_reset(env_indices)
+        else:
+            batch.send(actions)
+
+    def _quantize_actions(self, actions: Any) -> DecodedActions:
+        """Unlike the batch's own conversion, it accepts any action and any threshold."""
+        array = np.asarray(actions)
+        if array.shape != (self.batch_size, 3) or array.dtype.kind not in "fiu":
+            raise ValueError(
+                f"actions must be numbers of shape {self.batch_size, 3}, got {array.dtype} of {array.shape}"
+            )
+        array = array.astype(np.float32)
+        numbers = quantize_actions(array, self.continuous_action_threshold, np)
+        return DecodedActions(numbers, encode_strength(array[:, 0]))
+
+    def _repair_actions(self, actions: Any, error: Exception) -> np.ndarray:
+        """Returns `actions` without the invalid ones that ale-py ignores. If there are none, it raises `error`."""
+        if isinstance(actions, np.ndarray) and self.batch_size == self.num_envs and self._batch.started.all():
+            repaired_actions = replace_ignored_actions(self._batch, actions, np.arange(self.num_envs))
+            if repaired_actions is not None:
+                return repaired_actions
+        raise InvalidArgumentError(*error.args) from None
 
 
-def _expand_seeds(seed: Any, env_count: int) -> list[int | None]:
-    """Returns a seed or None for each of the `env_count` envs that are being reset."""
-    if seed is None:
-        return [None] * env_count
-    if validation.is_sequence(seed):
-        seeds = [validation.validate_int("each seed", item, None) for item in validation.to_builtin(seed)]
-        if len(seeds) != env_count:
-            raise ValueError(f"seed must have one item for each of the {env_count} envs being reset, got {len(seeds)}")
-    else:
-        first_seed = validation.validate_int("seed", seed, None)
-        seeds = list(range(first_seed, first_seed + env_count))
-    return [item if item >= 0 else None for item in seeds]
+class ALEVectorInterface:
+    """The methods of `ale_py.ALEVectorInterface` on `envs`, except `handle`, which is the address of a C++ object."""
+
+    def __init__(self, envs: AtariVectorEnv) -> None:
+        self._envs, self.recv = envs, envs.recv
+
+    @convert_argument_errors()
+    def reset(self, env_ids: Any, seeds: Any) -> ResetResult:
+        """Resets the envs `env_ids`, each with its item of `seeds`."""
+        return self._envs._reset_envs(validation.validate_indices("env_ids", env_ids, self.get_num_envs()), seeds)
+
+    @convert_argument_errors()
+    def send(self, action_ids: Any, paddle_strengths: Any) -> None:
+        """Starts a step with indices into `get_action_set()`. Only continuous envs take a strength other than 1."""
+        indices = decode_actions(action_ids, np.arange(self._envs.batch_size), None).indices
+        strengths = encode_strength(np.asarray(paddle_strengths, np.float32).reshape(indices.shape))
+        if not self._envs.continuous and (strengths != 1).any():
+            raise NotImplementedError("paddle_strengths other than 1 need continuous=True")
+        self._envs._send_actions(DecodedActions(indices, strengths))
+
+    def get_action_set(self) -> list[ale_py.Action]:
+        return [ale_py.Action(int(action)) for action in self._envs._batch.action_sets[0]]
+
+    def get_num_envs(self) -> int:
+        return self._envs.num_envs
+
+    def get_observation_shape(self) -> tuple[int, ...]:
+        return self._envs._batch.plan.shape

@@ -8,14 +8,14 @@ from typing import Any, NoReturn
 import ale_py
 import numpy as np
 
-from vecatari.backends.cpu.console import Console, ScreenReader, encode_strength
+from vecatari.backends.cpu.console import Console, ScreenReader
 from vecatari.backends.cpu.console_check import create_checked_console
 from vecatari.backends.cpu.interrupts import run_to_completion
 from vecatari.config import validation
 from vecatari.config.options import ENGINE_CHOICES
 from vecatari.env import ale_settings
 from vecatari.env.ale_state import ALEState, copy_sticky_state
-from vecatari.env.drop_in_arguments import InvalidArgumentError, clamp_option, validate_integer
+from vecatari.env.drop_in_arguments import InvalidArgumentError, clamp_option, encode_strength, validate_integer
 from vecatari.env.pickling import PICKLE_VERSION, require_pickle_version
 from vecatari.games import find_game, get_title
 from vecatari.games.roms import get_rom_path

@@ -29,7 +29,7 @@ _FIXED_SETTINGS: dict[str, Any] = {
 }
 """The settings with which a ROM loads only at their default value."""
 
-DEFAULT_SETTINGS = _FIXED_SETTINGS | {
+DEFAULT_SETTINGS: dict[str, Any] = _FIXED_SETTINGS | {
     "random_seed": UNSEEDED,
     "repeat_action_probability": 0.25,
     "max_num_frames_per_episode": 0,

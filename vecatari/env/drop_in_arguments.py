@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
+import numpy as np
 
+from vecatari.batch.interface import Batch
 from vecatari.config import validation
 from vecatari.config.option_values import normalize_value
+
+_MAX_STRENGTH = np.float32(64)  # It moves a paddle over its whole range in one frame.
 
 
 class InvalidArgumentError(ValueError, TypeError, IndexError, RuntimeError, AssertionError, gymnasium.error.Error):
@@ -32,6 +36,20 @@ def validate_integer(name: str, value: Any, low: int | None, high: int | None = 
     with contextlib.suppress(TypeError):
         value = operator.index(value)
     return validation.validate_int(name, value, low, high)
+
+
+def replace_ignored_actions(batch: Batch, actions: np.ndarray, env_indices: np.ndarray) -> np.ndarray | None:
+    """Returns `actions` with 0 for each one that is out of range for an env that resets, or None if there is none."""
+    if actions.shape != env_indices.shape or actions.dtype.kind not in "iu":
+        return None
+    resetting_indices = np.flatnonzero(batch.columns["needs_reset"] | ~batch.started)
+    is_replaced = np.isin(env_indices, resetting_indices) & ((actions < 0) | (actions >= len(batch.action_sets[0])))
+    return np.where(is_replaced, 0, actions) if is_replaced.any() else None
+
+
+def encode_strength(strength: Any) -> np.ndarray:
+    """Returns a float32 array of bounded values that move a paddle as `strength`, a number or an array, does in ALE."""
+    return np.array(np.fmin(abs(strength), _MAX_STRENGTH), np.float32)
 
 
 def clamp_option(value: Any, low: float, high: float) -> Any:

@@ -9,7 +9,6 @@ import numpy as np
 from gymnasium.spaces import Box
 from gymnasium.utils import seeding
 
-from vecatari.backends.cpu.console import encode_strength
 from vecatari.backends.cpu.interrupts import run_to_completion
 from vecatari.batch.action_decoder import ACTIONS_BY_DIRECTION, quantize_actions
 from vecatari.config import validation
@@ -20,7 +19,13 @@ from vecatari.config.seeding import derive_ale_seeds
 from vecatari.env import ale_settings, pickling
 from vecatari.env.ale_interface import ALEInterface
 from vecatari.env.ale_state import ALEState
-from vecatari.env.drop_in_arguments import InvalidArgumentError, clamp_option, convert_argument_errors, validate_integer
+from vecatari.env.drop_in_arguments import (
+    InvalidArgumentError,
+    clamp_option,
+    convert_argument_errors,
+    encode_strength,
+    validate_integer,
+)
 from vecatari.env.spaces import make_action_space
 from vecatari.games import find_game, get_title
 from vecatari.hardware.constants import CONSOLE_FPS

@@ -13,6 +13,7 @@ from vecatari.adapters.envpool.rendering import Renderer
 from vecatari.adapters.envpool.spec import EnvSpec
 from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
+from vecatari.env.drop_in_arguments import convert_argument_errors
 
 
 def _convert_step(observations: Any, info: dict[str, Any]) -> Any:
@@ -36,9 +37,9 @@ class GymnasiumEnvPool(EnvPool, VectorEnv, gymnasium.Env):  # type: ignore[misc]
     is_vector_env = True
     closed = True  # If creating the envs fails, Gymnasium's finalizer must find nothing to close.
 
-    def __init__(self, spec: EnvSpec, renderer: Renderer, engine: str) -> None:
+    def __init__(self, spec: EnvSpec, renderer: Renderer | None = None, engine: str = "auto") -> None:
         super().__init__(spec, renderer, engine)
-        self.closed, self.num_envs, self.render_mode = False, len(self), renderer.render_mode
+        self.closed, self.num_envs, self.render_mode = False, len(self), self._renderer.render_mode
         self.metadata = {"render_modes": ["rgb_array", "human"], "autoreset_mode": AutoresetMode.NEXT_STEP}
         self.observation_space = self.single_observation_space = spec.observation_space
         self.action_space = self.single_action_space = spec.action_space
@@ -59,16 +60,18 @@ class GymnasiumEnvPool(EnvPool, VectorEnv, gymnasium.Env):  # type: ignore[misc]
         """
         if seed is not None:
             warnings.warn("reset() ignores seed, as in EnvPool: pass seed to make()", stacklevel=2)
-        validation.validate_names(options or {}, ["reset_mask"])
+        with convert_argument_errors():
+            validation.validate_names(options or {}, ["reset_mask"])
         if options and options.get("reset_mask") is not None:
             if env_id is not None:
                 raise ValueError('pass either env_id or options["reset_mask"], not both')
             mask = validation.validate_reset_mask({"reset_mask": np.asarray(options["reset_mask"], bool)}, len(self))
-            env_id = np.flatnonzero(mask)  # type: ignore[arg-type]
+            if not len(env_id := np.flatnonzero(mask)):  # type: ignore[arg-type]
+                raise ValueError("reset_mask must select at least one env")
         return super().reset(env_id)
 
     def close(self, **unused: Any) -> None:
-        """Stops the threads and closes the window."""
+        """Runs `EnvPool.close`, and sets `closed`."""
         super().close()
         self.closed = True
 

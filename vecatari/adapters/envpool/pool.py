@@ -1,19 +1,23 @@
 """The calls that all of EnvPool's interfaces share. A subclass gives their results its interface's form."""
 
 import abc
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from vecatari.adapters.envpool.actions import split_action_dict
+from vecatari.adapters.envpool.actions import convert_to_vector, unpack_action
 from vecatari.adapters.envpool.config import get_env_seeds, translate_config
 from vecatari.adapters.envpool.rendering import Renderer
 from vecatari.adapters.envpool.spec import EnvSpec
 from vecatari.backends.cpu.build_check import create_batch
 from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
+from vecatari.env.drop_in_arguments import InvalidArgumentError, convert_argument_errors, replace_ignored_actions
+
+_NO_ENVS = np.arange(0)
 
 
 class EnvPool(abc.ABC):
@@ -30,12 +34,12 @@ class EnvPool(abc.ABC):
     result_format: ResultFormat
     """The results of `step` in the subclass's interface."""
 
-    def __init__(self, spec: EnvSpec, renderer: Renderer, engine: str) -> None:
+    def __init__(self, spec: EnvSpec, renderer: Renderer | None = None, engine: str = "auto") -> None:
         config = spec.config
         self.spec: Any = spec
         self.all_env_ids = np.arange(config.num_envs, dtype=np.int32)
         self.is_async = config.batch_size < config.num_envs
-        self._renderer = renderer
+        self._renderer = renderer or Renderer()
         self._batch = create_batch(translate_config(config, engine))
         self._batch.defer_seeds(get_env_seeds(config))
         self._batch.allow_start_on_step()
@@ -46,11 +50,12 @@ class EnvPool(abc.ABC):
         """The options by name."""
         return self.spec.config._asdict()
 
+    @convert_argument_errors()
     def reset(self, env_id: Any = None) -> Any:
         """Starts new games, even in envs that have only lost a life.
 
         Args:
-            env_id: The indices of the envs to reset, by default all.
+            env_id: The indices of the envs to reset, by default all. It may be empty.
 
         Returns:
             The first results of those envs, or with `is_async` those of the first `batch_size` envs that are ready.
@@ -58,10 +63,10 @@ class EnvPool(abc.ABC):
         Raises:
             RuntimeError: `env_id` selects some envs, and one of them has a step in flight.
         """
-        env_indices = self._validate_env_ids(env_id)
-        if len(env_indices) < len(self):
-            self._require_full_batch(len(env_indices))
-        result = self._batch.send_reset(env_indices, self.result_format)
+        env_ids = self.all_env_ids if env_id is None else convert_to_vector(env_id)
+        env_indices = validation.validate_indices("env_id", env_ids, len(self))
+        self._require_full_batch(len(env_indices))
+        result = self._batch.send_reset(env_indices, self.result_format) if len(env_indices) else self.recv()
         return self._convert_to_reset(result, self.spec.config.gym_reset_return_info)
 
     def async_reset(self) -> None:
@@ -78,26 +83,30 @@ class EnvPool(abc.ABC):
         Returns:
             The result of `recv`.
         """
-        actions, env_id = _unpack_action(action, env_id)
-        if not self.is_async:
-            return self._batch.step(self.result_format, actions, None if self._is_all_envs(env_id) else env_id)
-        self._require_full_batch(len(self) if env_id is None else np.size(env_id))
-        self.send(actions, env_id)
-        return self.recv()
+        actions, env_ids = unpack_action(action, env_id, self.all_env_ids)
+        if self.is_async or not len(env_ids):
+            self._require_full_batch(len(env_ids))
+            self._send_actions(actions, env_ids)
+            return self.recv()
+        is_all_envs = len(env_ids) == self._batch.size and env_ids.tobytes() == self._all_ids_bytes
+        try:
+            return self._batch.step(self.result_format, actions, None if is_all_envs else env_ids)
+        except ValueError as error:
+            return self.step(self._repair_actions(actions, env_ids, error), env_ids)
 
     def send(self, action: Any, env_id: Any = None) -> None:
         """Starts a step in the background.
 
         Args:
-            action: One action for each of `env_id`, or a dict with the keys "action" and "env_id".
-            env_id: The indices of the envs to step, by default all.
+            action: One action for each of `env_id`, or a dict with the keys "action" and "env_id". Further actions
+                are ignored.
+            env_id: The indices of the envs to step, by default all. It may be empty.
 
         Raises:
-            ValueError: An action or an index is out of range, or their counts differ. No env has moved.
+            ValueError: An action or an index is out of range, or there are too few actions. No env has moved.
             RuntimeError: One of the envs has a step in flight.
         """
-        actions, env_id = _unpack_action(action, env_id)
-        self._batch.send(actions, self.all_env_ids if env_id is None else env_id)
+        self._send_actions(*unpack_action(action, env_id, self.all_env_ids))
 
     def recv(self, reset: bool = False, return_info: bool = True) -> Any:
         """Waits for the envs that were sent, or with `is_async` for `batch_size` of them.
@@ -107,13 +116,16 @@ class EnvPool(abc.ABC):
             return_info: Whether that form includes the info, in the older gym interface.
 
         Returns:
-            The results, in the form of the interface.
+            The results, in the form of the interface. They have no rows if no env was sent.
 
         Raises:
-            RuntimeError: Too few envs have been sent, so that EnvPool would wait forever.
+            RuntimeError: With `is_async`, too few envs have been sent, so that EnvPool would wait forever.
         """
         self._require_full_batch(0)
-        result = self._batch.receive(self.result_format)
+        if self.is_async or self._batch.pending_count:
+            result = self._batch.receive(self.result_format)
+        else:
+            result = self._batch.read(self.result_format, _NO_ENVS)
         return self._convert_to_reset(result, return_info) if reset else result
 
     def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
@@ -156,8 +168,9 @@ class EnvPool(abc.ABC):
         warnings.warn("seed() has no effect: pass seed to make()", stacklevel=2)
 
     def close(self, **unused: Any) -> None:
-        """Stops the threads and closes the window."""
-        self._batch.close()
+        """Stops the threads and closes the window. As in EnvPool, the envs remain usable: a call restarts both."""
+        if not sys.is_finalizing():  # The threads have stopped by then, and would never finish a step in flight.
+            self._batch.release_threads()
         self._renderer.close()
 
     def __len__(self) -> int:
@@ -174,26 +187,20 @@ class EnvPool(abc.ABC):
     def _convert_to_reset(self, result: Any, return_info: bool) -> Any:
         """Returns the result of `reset` that corresponds to the `result` of `step`."""
 
-    def _is_all_envs(self, env_id: Any) -> bool:
-        """Recognizes the `info["env_id"]` of a step of all envs."""
-        is_int32_vector = type(env_id) is np.ndarray and env_id.dtype == np.int32 and env_id.ndim == 1
-        return is_int32_vector and env_id.tobytes() == self._all_ids_bytes
+    def _send_actions(self, actions: np.ndarray, env_ids: np.ndarray) -> None:
+        try:
+            if len(env_ids):
+                self._batch.send(actions, env_ids)
+        except ValueError as error:
+            self._send_actions(self._repair_actions(actions, env_ids, error), env_ids)
 
-    def _validate_env_ids(self, env_id: Any) -> np.ndarray:
-        env_indices = validation.validate_indices("env_id", env_id, len(self))
-        if not len(env_indices):
-            raise ValueError("env_id must name at least one env")
-        return env_indices
+    def _repair_actions(self, actions: np.ndarray, env_ids: np.ndarray, error: ValueError) -> np.ndarray:
+        """Returns `actions` without the invalid ones that EnvPool ignores. If there are none, it raises `error`."""
+        if (repaired_actions := replace_ignored_actions(self._batch, actions, env_ids)) is None:
+            raise InvalidArgumentError(*error.args) from None
+        return repaired_actions
 
     def _require_full_batch(self, added_count: int) -> None:
         """Raises unless `recv` can return a batch after `added_count` more envs have been sent."""
         if self.is_async and (count := self._batch.pending_count + added_count) < self._batch.batch_size:
             raise RuntimeError(f"a result needs batch_size={self._batch.batch_size} envs in flight, found {count}")
-
-
-def _unpack_action(action: Any, env_id: Any) -> tuple[np.ndarray, Any]:
-    """Returns the actions as an array, and the env indices. EnvPool casts floats and booleans to integers."""
-    if type(action) is not np.ndarray:
-        action, env_id = split_action_dict(action, env_id)
-        action = np.asarray(action)
-    return (action.astype(np.int32) if action.dtype.kind in "fb" else action), env_id

@@ -11,7 +11,7 @@ import numpy as np
 from vecatari.backends.cpu import console_kernels, known_answers
 from vecatari.backends.cpu.batch import CpuBatch
 from vecatari.backends.cpu.console_kernels import CONSOLE_CONTROL, IMAGE_CACHE, OUTCOME_FORMAT
-from vecatari.backends.cpu.interrupts import run_on_thread, run_to_completion
+from vecatari.backends.cpu.interrupts import PythonWorker, run_to_completion
 from vecatari.hardware.constants import RAM_SIZE, SCREEN_WIDTH
 from vecatari.hardware.palette import get_palette
 from vecatari.jit.cpython import create_builtin, get_api_address
@@ -23,12 +23,6 @@ Outcome = tuple[float, bool, bool, int, int, int]
 
 _ENV_INDICES = np.arange(1)
 _UINT8 = np.dtype(np.uint8)
-_MAX_STRENGTH = np.float32(64)  # It moves a paddle over its whole range in one frame.
-
-
-def encode_strength(strength: float) -> np.ndarray:
-    """Returns the argument of `Console.emulate` that scales the paddle movement by the magnitude of `strength`."""
-    return np.array(min(_MAX_STRENGTH, abs(strength)), np.float32)
 
 
 class ScreenReader:
@@ -63,8 +57,8 @@ class Console:
     Attributes:
         load: `(seed)` powers the console on, with an int32 seed for the sticky actions.
         reset: `()` starts a new game.
-        emulate: `(action, frame_count[, strength])` takes two valid integers and a result of `encode_strength`, and
-            returns the reward.
+        emulate: `(action, frame_count[, strength])` takes two valid integers and a float32 array that scales the
+            paddle movement, and returns the reward.
         get_outcome: `()` returns the `Outcome` of the latest of these calls.
         ram: A view of the RAM.
     """
@@ -78,6 +72,7 @@ class Console:
         control["abi"] = engine.addresses
         for name in ("PyLong_AsLongLong", "PyLong_FromLongLong"):
             control[name] = get_api_address(name)
+        self._worker = PythonWorker() if engine.loads_in_python else None
         self.load = self._make_atomic(create_builtin(console_kernels.load_console, control), engine.loads_in_python)
         self.reset = self._make_atomic(create_builtin(console_kernels.reset_console, control), engine.steps_in_python)
         self._emulate_frames = create_builtin(console_kernels.emulate_frames, control)
@@ -127,6 +122,8 @@ class Console:
 
     def _make_atomic(self, function: Callable[..., int], calls_python: bool) -> Callable[..., int]:
         """Returns the built-in `function`, wrapped if the engine calls back into Python during it."""
+        if self._worker is None or not calls_python:
+            return function
         engine = self.engine
 
         def call_and_raise(*arguments: Any) -> int:
@@ -134,4 +131,4 @@ class Console:
             engine.raise_pending_error()
             return result
 
-        return functools.partial(run_on_thread, call_and_raise) if calls_python else function
+        return functools.partial(self._worker.run_function, call_and_raise)

@@ -3,11 +3,10 @@
 Python runs a handler between any two bytecodes of the main thread, so only a call of one built-in function is atomic.
 """
 
-import _thread
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any, TypeVar
+
+from vecatari.backends.cpu.thread_pool import PythonJob, ThreadPoolOwner
 
 Result = TypeVar("Result")
 
@@ -24,34 +23,21 @@ def run_to_completion(function: Callable[..., Result], *arguments: Any) -> Resul
         raise
 
 
-def run_on_thread(function: Callable[..., Result], *arguments: Any) -> Result:
-    """Returns `function(*arguments)`, run on a thread on which no handler runs. It runs completely or not at all.
+class PythonWorker:
+    """A thread on which no handler runs, for native code that calls back into Python.
 
-    It is for native code that calls back into Python, because ctypes discards an exception in a callback. It uses
-    `_thread` and plain locks, because an exception can leave the conditions inside `threading.Thread` locked.
+    On the main thread, ctypes would discard a handler's exception in the callback, and the native code would continue.
     """
-    outcome: Future[Result] = Future()
-    running, finished, is_cancelled = threading.Lock(), threading.Lock(), False
-    finished.acquire()
 
-    def run_function() -> None:
-        with running:
-            try:
-                if not is_cancelled:
-                    outcome.set_result(function(*arguments))
-            except BaseException as error:
-                outcome.set_exception(error)
-        finished.release()
+    def __init__(self) -> None:
+        self._pool_owner = ThreadPoolOwner(1, 1, 0, None)
 
-    def wait_for_function() -> None:
-        with running:
-            pass
-
-    try:
-        _thread.start_new_thread(run_function, ())
-        finished.acquire()
-    except BaseException:
-        is_cancelled = True
-        run_to_completion(wait_for_function)
-        raise
-    return outcome.result()
+    def run_function(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Returns `function(*arguments)`, which runs completely or not at all."""
+        results: list[Result] = []
+        errors: list[BaseException] = []
+        job = PythonJob(lambda *unused: results.append(function(*arguments)), errors)
+        self._pool_owner.get_pool().run(job, None, 0, caller_participates=False)
+        if errors:
+            raise errors.pop()
+        return results[0]

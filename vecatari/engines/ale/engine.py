@@ -152,7 +152,8 @@ class AleEngine(Engine):
     def _load_rom(self, index: int, seed: int) -> int:
         """Implements the ABI's `load`, and returns 1 for success.
 
-        It creates a new instance each time, because ALE keeps some settings from one ROM to the next.
+        It creates a new instance each time, because ALE keeps some settings from one ROM to the next. It must run on
+        a worker thread: an interrupt could leave the console with the address of a freed instance.
         """
         console, abi, game = self.consoles[index], self.abis[index], self.games[index]
         ale = symbols.create_interface()
@@ -224,7 +225,7 @@ class AleEngine(Engine):
             engine: Any = engine_reference()
             try:
                 return method(engine, (console_address - base_address) // console_size, *arguments)
-            except BaseException as error:  # A single env calls it on the main thread, where Ctrl-C raises.
+            except BaseException as error:
                 engine._pending_error = error
                 return 0
 
