@@ -15,7 +15,7 @@ from vecatari.config import validation
 from vecatari.config.options import ENGINE_CHOICES
 from vecatari.env import ale_settings
 from vecatari.env.ale_state import ALEState, copy_sticky_state
-from vecatari.env.drop_in_arguments import InvalidArgumentError, clamp_option, encode_strength, validate_integer
+from vecatari.env.drop_in_arguments import InvalidArgumentError, encode_strength, validate_integer
 from vecatari.env.pickling import PICKLE_VERSION, require_pickle_version
 from vecatari.games import find_game, get_title
 from vecatari.games.roms import get_rom_path
@@ -234,7 +234,7 @@ class ALEInterface:
         """Loads `game`, and selects `mode` and `difficulty`. An interrupt while it compiles changes nothing."""
         settings = self._settings
         ale_settings.require_supported_settings(settings)
-        probability = clamp_option(settings["repeat_action_probability"], 0, 1)
+        probability = min(max(settings["repeat_action_probability"], 0), 1)
         arguments = game, self._engine_option, probability, max(settings["max_num_frames_per_episode"], 0)
         console = self._console if arguments == self._console_arguments else create_checked_console(*arguments)
         window = Window(get_title(game), round(CONSOLE_FPS), "display_screen") if settings["display_screen"] else None
@@ -245,7 +245,8 @@ class ALEInterface:
             settings["rom_file"] = os.fspath(get_rom_path(game))
             console.select_variant(console.game.modes[0], 0)
             console.load(seed)
-            console.select_variant(mode, difficulty)
+            if (mode, difficulty) != (None, None):
+                console.select_variant(mode, difficulty)
 
         run_to_completion(power_on)
 

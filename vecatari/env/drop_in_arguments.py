@@ -12,7 +12,7 @@ from vecatari.batch.interface import Batch
 from vecatari.config import validation
 from vecatari.config.option_values import normalize_value
 
-_MAX_STRENGTH = np.float32(64)  # It moves a paddle over its whole range in one frame.
+_MAX_STRENGTH = 64.0  # It moves a paddle over its whole range in one frame.
 
 
 class InvalidArgumentError(ValueError, TypeError, IndexError, RuntimeError, AssertionError, gymnasium.error.Error):
@@ -30,12 +30,14 @@ def convert_argument_errors() -> Iterator[None]:
         raise InvalidArgumentError(*error.args) from error
 
 
-@convert_argument_errors()
 def validate_integer(name: str, value: Any, low: int | None, high: int | None = None) -> int:
     """As `validate_int`, for any value with `__index__`, such as a bool. Raises InvalidArgumentError."""
+    if type(value) is int and (low is None or low <= value) and (high is None or value <= high):
+        return value
     with contextlib.suppress(TypeError):
         value = operator.index(value)
-    return validation.validate_int(name, value, low, high)
+    with convert_argument_errors():
+        return validation.validate_int(name, value, low, high)
 
 
 def replace_ignored_actions(batch: Batch, actions: np.ndarray, env_indices: np.ndarray) -> np.ndarray | None:
@@ -49,7 +51,8 @@ def replace_ignored_actions(batch: Batch, actions: np.ndarray, env_indices: np.n
 
 def encode_strength(strength: Any) -> np.ndarray:
     """Returns a float32 array of bounded values that move a paddle as `strength`, a number or an array, does in ALE."""
-    return np.array(np.fmin(abs(strength), _MAX_STRENGTH), np.float32)
+    select_minimum: Any = min if type(strength) is float else np.fmin  # NumPy is slow for one number.
+    return np.array(select_minimum(_MAX_STRENGTH, abs(strength)), np.float32)
 
 
 def clamp_option(value: Any, low: float, high: float) -> Any:

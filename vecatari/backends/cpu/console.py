@@ -98,9 +98,9 @@ class Console:
 
     def select_variant(self, mode: int | None, difficulty: int | None) -> None:
         """Selects the mode of the next reset, and sets the difficulty. None keeps the current value."""
-        abi = self.engine.abis[0]
-        mode = int(abi["mode"]) if mode is None else mode
-        run_to_completion(self.engine.set_mode, 0, mode, int(abi["difficulty"]) if difficulty is None else difficulty)
+        mode = int(self.engine.abis["mode"][0]) if mode is None else mode
+        difficulty = int(self.engine.abis["difficulty"][0]) if difficulty is None else difficulty
+        run_to_completion(self.engine.set_mode, 0, mode, difficulty)
 
     def set_ram(self, address: int, value: int) -> None:
         run_to_completion(self.engine.write_ram, 0, address, value)
