@@ -203,7 +203,7 @@ def test_states_and_pickles_store_a_crop_in_their_released_formats():
     with vecatari.make("pong", crop=[[34, 194], None]) as envs:
         envs.reset(seed=0)
         assert b'"crop":[[34,194,null],[null,null,null]],' in envs.clone_state()[0].to_bytes()
-        stored = envs.__getstate__()["options"]["crop"]
+        stored = envs._export_data()["options"]["crop"]
         assert type(stored) is tuple and stored == np.s_[34:194, :]
 
 

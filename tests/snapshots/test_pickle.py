@@ -95,9 +95,10 @@ def test_pickling_works_before_reset_and_raises_after_close(make):
 
 
 def test_a_newer_pickle_version_is_rejected(make):
-    envs = make("Pong")
-    with pytest.raises(ValueError, match="upgrade"):
-        object.__new__(type(envs)).__setstate__(envs.__getstate__() | {"version": 2})
+    load, (kind, version, *arguments), _ = make("Pong").__reduce__()
+    for header in (kind, version + 1), ("later_kind", version):
+        with pytest.raises(ValueError, match="upgrade vecatari"):
+            load(*header, *arguments)
 
 
 def test_a_truncated_pickle_does_not_raise_in_the_finalizer(make):

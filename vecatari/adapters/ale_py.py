@@ -1,5 +1,6 @@
 """A replacement for `ale_py.vector_env`, with the same arguments, and the same results from the same seed."""
 
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,7 @@ from vecatari.batch.control import Start
 from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
 from vecatari.config.option_values import normalize_value
+from vecatari.env import pickled_data
 from vecatari.env.drop_in_arguments import (
     InvalidArgumentError,
     convert_argument_errors,
@@ -24,6 +26,7 @@ from vecatari.env.drop_in_arguments import (
 )
 from vecatari.env.results import ResetResult, StepResult, convert_step
 from vecatari.env.spaces import make_action_spaces, make_observation_spaces
+from vecatari.pickling.loader import Picklable
 
 _INFO_COLUMNS = {name: (name, np.int32) for name in ("env_id", "lives", "frame_number", "episode_frame_number")}
 _STEP_COLUMNS = {"reward": ("reward", np.int32), "terminated": "terminated", "truncated": "truncated"} | _INFO_COLUMNS
@@ -38,7 +41,7 @@ class ResetNeededError(ResetNeeded, RuntimeError):
     """An env has not been reset. ale-py raises RuntimeError."""
 
 
-class AtariVectorEnv(VectorEnv):
+class AtariVectorEnv(Picklable, VectorEnv):
     """ale-py 0.12.1's `AtariVectorEnv`, on the preset "ale_vector".
 
     Rewards are int32. `info` has the int32 arrays "env_id", "lives", "frame_number" and "episode_frame_number", and in
@@ -248,6 +251,18 @@ class AtariVectorEnv(VectorEnv):
             if repaired_actions is not None:
                 return repaired_actions
         raise InvalidArgumentError(*error.args) from None
+
+    def _export_data(self) -> dict[str, Any]:
+        data = pickled_data.export_batch(self._batch) | pickled_data.export_rngs(self)
+        data["options"]["continuous_action_threshold"] = self.continuous_action_threshold
+        return data
+
+    def _import_data(self, data: dict[str, Any]) -> None:
+        games, options = data["games"], data["options"] | {"grayscale": data["options"]["obs_type"] == "grayscale"}
+        arguments = {name: options[name] for name in inspect.signature(AtariVectorEnv).parameters if name in options}
+        AtariVectorEnv.__init__(self, games[0], len(games), **arguments)
+        self._batch.import_progress(data)
+        pickled_data.import_rngs(self, data)
 
 
 class ALEVectorInterface:

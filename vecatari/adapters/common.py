@@ -1,6 +1,6 @@
 """Option validation, resets and info conversion that the adapters share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,13 @@ def defer_seeds(batch: Batch, seed: Any) -> list[int | None]:
     seeds = list(expand_seeds(seed, batch.size))
     batch.defer_seeds(seeds)
     return seeds
+
+
+def initialize_from_envs(initialize: Callable[..., None], adapter: Any, envs: AtariVectorEnv, *arguments: Any) -> None:
+    """Runs the `__init__` of an unpickled `adapter`, and keeps the unpickled `envs` as its attribute `batch`."""
+    initialize(adapter, envs._batch, *arguments)
+    adapter.batch.closed = True  # Otherwise, the finalizer of this second view would close the batch.
+    adapter.batch = envs
 
 
 def get_env_attribute(envs: AtariVectorEnv, name: str) -> Any:

@@ -8,12 +8,13 @@ from dm_env import specs
 from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode
 
-from vecatari.adapters.common import Games, create_adapter_batch, defer_seeds
+from vecatari.adapters.common import Games, create_adapter_batch, defer_seeds, initialize_from_envs
 from vecatari.batch.control import Start
 from vecatari.batch.interface import Batch
 from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
 from vecatari.env.vector_env import AtariVectorEnv
+from vecatari.pickling.loader import Picklable
 
 _FORMAT = ResultFormat({name: name for name in ("reward", "terminated", "is_first", "needs_reset")})
 
@@ -50,7 +51,7 @@ def encode_step_types(is_first: Any, is_last: Any) -> Any:
     return (~is_first).astype(np.int32) + is_last  # FIRST is 0, MID is 1 and LAST is 2.
 
 
-class BatchedEnvironment(dm_env.Environment):
+class BatchedEnvironment(Picklable, dm_env.Environment):
     """Each field of a time step is an array with one row for each env. The specs describe one row.
 
     A FIRST row has the reward 0 and the discount 1. The step after a LAST row ignores that env's action.
@@ -102,6 +103,12 @@ class BatchedEnvironment(dm_env.Environment):
     def close(self) -> None:
         """Stops the threads."""
         self.batch.close()
+
+    def _export_data(self) -> dict[str, Any]:
+        return {"envs": self.batch, "discount": float(self._discount)}
+
+    def _import_data(self, data: dict[str, Any]) -> None:
+        initialize_from_envs(BatchedEnvironment.__init__, self, data["envs"], data["discount"])
 
     def _build_time_step(self, observations: np.ndarray, columns: dict[str, np.ndarray]) -> dm_env.TimeStep:
         if self.batch.render_mode == "human":

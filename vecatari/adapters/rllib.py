@@ -108,6 +108,9 @@ class RunnerEnv(AtariVectorEnv):
         filtered_info = {key: column for key, column in info.items() if not key.startswith("_") or key == "_episode"}
         return observations, rewards, terminated, truncated, filtered_info
 
+    def _initialize_from_data(self, batch_spec: BatchSpec, data: dict[str, Any]) -> None:
+        RunnerEnv.__init__(self, create_batch(batch_spec))
+
 
 def _build_runner_spec(game: Games, num_envs: int, options: dict[str, Any]) -> BatchSpec:
     return build_adapter_spec("RLlib", AutoresetMode.NEXT_STEP, game, num_envs, _DEFAULT_OPTIONS | options)

@@ -17,6 +17,7 @@ from vecatari.config.seeding import expand_seeds
 from vecatari.env.results import Info, convert_step
 from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.episode.columns import OUTCOME_NAMES
+from vecatari.pickling.loader import Picklable
 
 _INFO_KEYS = ("env_id", "lives", "score", "game_over")  # Tianshou processes and stores every key of every env.
 _RESET_FORMAT = ResultFormat({name: name for name in _INFO_KEYS})
@@ -44,7 +45,7 @@ def make_vector_env(game: Games, num_envs: int = 1, seed: int | None = None, **o
     return env
 
 
-class AtariTianshouEnv(BaseVectorEnv):
+class AtariTianshouEnv(Picklable, BaseVectorEnv):
     """The vector env that `make_vector_env` returns. It does not create its base class's workers.
 
     Attributes:
@@ -132,6 +133,12 @@ class AtariTianshouEnv(BaseVectorEnv):
         """Closes the envs."""
         self.batch.close()
         self.is_closed = True
+
+    def _export_data(self) -> dict[str, Any]:
+        return {"envs": self.batch}
+
+    def _import_data(self, data: dict[str, Any]) -> None:
+        common.initialize_from_envs(AtariTianshouEnv.__init__, self, data["envs"])
 
     def _validate_indices(self, name: str, env_ids: Any) -> np.ndarray:
         return validation.validate_indices(name, env_ids, self.env_num)

@@ -17,6 +17,7 @@ from vecatari.batch.interface import Batch
 from vecatari.config import validation
 from vecatari.env.results import Info
 from vecatari.env.vector_env import AtariVectorEnv
+from vecatari.pickling.loader import Picklable
 
 _COUNTER_KEYS = ("lives", "score")
 _DONE_KEYS = ("done", "terminated", "truncated")
@@ -49,7 +50,7 @@ def make_env(
     return env
 
 
-class AtariTorchRLEnv(EnvBase):
+class AtariTorchRLEnv(Picklable, EnvBase):
     """The env that `make_env` returns. Its observation keys are "observation", "lives", "score" and "game_over".
 
     Attributes:
@@ -80,6 +81,21 @@ class AtariTorchRLEnv(EnvBase):
         """
         self.batch.close()
         super().close(raise_if_closed=raise_if_closed)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Stores all of TorchRL's attributes, since it changes specs and modules in place."""
+        own_names = ("_initial_attributes", "_batch", "batch")
+        return {name: value for name, value in vars(self).items() if name not in own_names}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        EnvBase.__setstate__(self, {})  # Adds the attributes that the pickle of an earlier torch version lacks.
+
+    def _export_data(self) -> dict[str, Any]:
+        return {"envs": self.batch}
+
+    def _import_data(self, data: dict[str, Any]) -> None:
+        vars(self).update(_batch=data["envs"]._batch, batch=data["envs"])
 
     def _set_seed(self, seed: int | None) -> None:
         defer_seeds(self._batch, seed)

@@ -12,6 +12,7 @@ from vecatari.config import validation
 from vecatari.config.foreign_options import FOREIGN_OPTIONS
 from vecatari.config.option_values import normalize_value
 from vecatari.config.presets import PRESETS
+from vecatari.pickling.loader import Reduction, reduce_to_loader
 
 MAX_ENVS = 1 << 20
 MAX_IMAGE_SIZE = 2048
@@ -37,6 +38,10 @@ class Crop(tuple[slice, slice]):
 
     def __init__(self, slices: Iterable[slice]) -> None:
         self.rows, self.columns = ((axis.start, axis.stop, axis.step) for axis in self)
+
+    def __reduce__(self) -> Reduction:
+        """Copies and pickles are plain tuples."""
+        return tuple, (tuple(self),)
 
 
 def _define_option(default: Any, validator: Validator, **limits: Any) -> Any:
@@ -180,6 +185,9 @@ class StepOptions(FrameOptions):
     def mean_skip(self) -> float:
         """The expected number of frames per step."""
         return (sum(self.skip_range) - 1) / 2
+
+    def __reduce__(self) -> Reduction:
+        return reduce_to_loader(type(self), self.to_builtin_dict())
 
 
 @dataclass(frozen=True)

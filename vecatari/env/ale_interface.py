@@ -16,11 +16,11 @@ from vecatari.config.options import ENGINE_CHOICES
 from vecatari.env import ale_settings
 from vecatari.env.ale_state import ALEState, copy_sticky_state
 from vecatari.env.drop_in_arguments import InvalidArgumentError, encode_strength, validate_integer
-from vecatari.env.pickling import PICKLE_VERSION, require_pickle_version
 from vecatari.games import find_game, get_title
 from vecatari.games.roms import get_rom_path
 from vecatari.hardware.actions import RESET_SWITCH, Action, Controller
 from vecatari.hardware.constants import CONSOLE_FPS, RAM_SIZE, SCREEN_WIDTH
+from vecatari.pickling.loader import Picklable
 from vecatari.rendering.window import Window
 
 _MAX_ACTION = len(Action) - 1
@@ -29,14 +29,13 @@ ConsoleArguments = tuple[str, str, float, int]
 """The game, the engine, the probability of a sticky action, and the frame cap."""
 
 
-class ALEInterface:
+class ALEInterface(Picklable):
     """The console of an `AtariEnv`. Its methods have the names, arguments and results of `ale_py.ALEInterface`.
 
     Settings take effect at the next `loadROM`, which raises NotImplementedError for one that vecatari lacks, such as
     "color_averaging". Sound and `saveScreenPNG` raise it too.
     """
 
-    __module__ = "vecatari"  # The path that pickles hold.
     _console: Console
 
     def __init__(self, engine: str = "auto") -> None:
@@ -211,15 +210,14 @@ class ALEInterface:
             raise RuntimeError("no game is loaded: call loadROM() first")
         raise AttributeError(f"ALEInterface has no attribute {name!r}")
 
-    def __getstate__(self) -> dict[str, Any]:
-        data = {"version": PICKLE_VERSION, "engine": self._engine_option, "settings": self._settings}
+    def _export_data(self) -> dict[str, Any]:
+        data: dict[str, Any] = {"engine": self._engine_option, "settings": self._settings}
         if self._console_arguments is not None:
             game, _, *options = self._console_arguments
             data |= {"console": (game, self._console.engine.name, *options), "state": self.cloneSystemState()}
         return data
 
-    def __setstate__(self, data: dict[str, Any]) -> None:
-        require_pickle_version(data)
+    def _import_data(self, data: dict[str, Any]) -> None:
         ALEInterface.__init__(self, data["engine"])
         self._settings |= data["settings"]
         if "console" in data:

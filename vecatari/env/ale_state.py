@@ -3,6 +3,7 @@
 import numpy as np
 
 from vecatari.engines.registry import ENGINES
+from vecatari.pickling.loader import Reduction, reduce_to_loader
 from vecatari.snapshots.format_1 import LAYOUTS
 from vecatari.snapshots.state import State
 
@@ -16,7 +17,6 @@ class ALEState:
     pickled. It restores only into an env with the same game and engine.
     """
 
-    __module__ = "vecatari"  # The path that pickles hold.
     __slots__ = ("_includes_rng", "_state")
     _state: State
     _includes_rng: bool
@@ -70,8 +70,8 @@ class ALEState:
         """Returns the number of frames since the ROM was loaded."""
         return self._get_field("frame_number")
 
-    def __reduce__(self) -> tuple[type, tuple[bytes]]:
-        return ALEState, (self.serialize(),)
+    def __reduce__(self) -> Reduction:
+        return reduce_to_loader(ALEState, {"serialized": self.serialize()})
 
     @classmethod
     def _from_state(cls, state: State, includes_rng: bool) -> "ALEState":

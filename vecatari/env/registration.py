@@ -10,7 +10,7 @@ from vecatari.config.options import Options
 from vecatari.env.single_env import AtariEnv
 from vecatari.games import GAMES, find_game, get_title
 
-ID_ENTRY_POINT = f"{__name__}:AtariEnvFactory"
+ID_ENTRY_POINT = "vecatari:AtariEnvFactory"
 """rl-baselines3-zoo applies its Atari settings only if the entry point contains "AtariEnv". Stored specs name it."""
 CLASS_ENTRY_POINT = "vecatari:AtariEnv"
 ALE_ENTRY_POINT = "ale_py.env:AtariEnv"
@@ -60,4 +60,3 @@ def make_registered_env(game: str, **arguments: Any) -> AtariEnv:
 
 
 vars(make_registered_env)["metadata"] = AtariEnv.metadata  # `gymnasium.make` reads the entry point's render modes.
-AtariEnvFactory = make_registered_env

@@ -16,7 +16,7 @@ from vecatari.config.batch_spec import GameName, build_batch_spec
 from vecatari.config.option_values import normalize_value
 from vecatari.config.options import MAX_FRAME_CAP
 from vecatari.config.seeding import derive_ale_seeds
-from vecatari.env import ale_settings, pickling
+from vecatari.env import ale_settings, pickled_data
 from vecatari.env.ale_interface import ALEInterface
 from vecatari.env.ale_state import ALEState
 from vecatari.env.drop_in_arguments import (
@@ -29,13 +29,14 @@ from vecatari.env.drop_in_arguments import (
 from vecatari.env.spaces import make_action_space
 from vecatari.games import find_game, get_title
 from vecatari.hardware.constants import CONSOLE_FPS
+from vecatari.pickling.loader import Picklable
 from vecatari.rendering.window import Window
 
 _FULL_STRENGTH = encode_strength(1)
 _KEYS_BY_INPUT = {"UP": "w", "DOWN": "s", "LEFT": "a", "RIGHT": "d", "FIRE": " ", "NOOP": "e"}
 
 
-class AtariEnv(gymnasium.Env[np.ndarray, Any]):
+class AtariEnv(Picklable, gymnasium.Env[np.ndarray, Any]):
     """One Atari game, with the arguments, methods and results of `ale_py.env.AtariEnv`.
 
     A pickle or a deep copy continues the game from its current frame.
@@ -63,7 +64,6 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         NotImplementedError: `sound_obs` is True.
     """
 
-    __module__ = "vecatari"  # The path that pickles hold.
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 30}  # noqa: RUF012
 
     @convert_argument_errors()
@@ -238,16 +238,14 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         """Restores `state`. Raises ValueError if it is of another game or engine."""
         self.ale.restoreState(state)
 
-    def __getstate__(self) -> dict[str, Any]:
-        data = {"version": pickling.PICKLE_VERSION, "game": self._game, "options": self._options, "ale": self.ale}
-        return data | pickling.serialize_env_attributes(self, ["action_space"])
+    def _export_data(self) -> dict[str, Any]:
+        return {"game": self._game, "options": self._options, "ale": self.ale} | pickled_data.export_rngs(self)
 
-    def __setstate__(self, data: dict[str, Any]) -> None:
-        pickling.require_pickle_version(data)
+    def _import_data(self, data: dict[str, Any]) -> None:
         self._configure(data["game"], data["options"])
         self.ale = data["ale"]
         self._create_spaces()
-        pickling.restore_env_attributes(self, data)
+        pickled_data.import_rngs(self, data)
 
     def _create_spaces(self) -> None:
         self.action_space = make_action_space(len(self._action_set), self.continuous)

@@ -12,13 +12,14 @@ from vecatari.batch.control import Start
 from vecatari.batch.interface import Batch
 from vecatari.batch.ram_writes import expand_ram_writes
 from vecatari.config import validation
-from vecatari.config.batch_spec import GameName, build_batch_spec
+from vecatari.config.batch_spec import BatchSpec, GameName, build_batch_spec
 from vecatari.config.seeding import expand_seeds
-from vecatari.env import pickling
+from vecatari.env import pickled_data
 from vecatari.env.results import ResetResult, StepResult, VectorFormats, create_xla_formats
 from vecatari.env.spaces import make_action_spaces, make_observation_spaces
 from vecatari.games import get_title
 from vecatari.hardware.constants import CONSOLE_FPS
+from vecatari.pickling.loader import Picklable
 from vecatari.rendering.tiling import pad_screens, tile
 from vecatari.rendering.window import MAX_DISPLAYED_ENVS, Window
 from vecatari.snapshots.state import State
@@ -47,7 +48,7 @@ def make(
     return AtariVectorEnv(create_batch(build_batch_spec(game, num_envs, preset, options)))
 
 
-class AtariVectorEnv(VectorEnv):
+class AtariVectorEnv(Picklable, VectorEnv):
     """The `gymnasium.vector.VectorEnv` that `make` returns.
 
     Calls from several threads are serialized, and a signal handler may read or pickle the envs during another call.
@@ -61,7 +62,6 @@ class AtariVectorEnv(VectorEnv):
         batch_size: The number of envs that each call returns.
     """
 
-    __module__ = "vecatari"  # The path that pickles hold.
     closed = True  # If creating or unpickling the envs fails, Gymnasium's finalizer must find nothing to close.
 
     def __init__(self, batch: Batch) -> None:
@@ -312,12 +312,16 @@ class AtariVectorEnv(VectorEnv):
     def __exit__(self, *unused: Any) -> None:
         self.close()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return pickling.serialize_envs(self, self._batch)
+    def _export_data(self) -> dict[str, Any]:
+        return pickled_data.export_batch(self._batch) | pickled_data.export_rngs(self)
 
-    def __setstate__(self, data: dict[str, Any]) -> None:
-        type(self).__init__(self, create_batch(pickling.read_batch_spec(data)))
-        pickling.restore_envs(self, self._batch, data)
+    def _import_data(self, data: dict[str, Any]) -> None:
+        self._initialize_from_data(pickled_data.read_batch_spec(data), data)
+        self._batch.import_progress(data)
+        pickled_data.import_rngs(self, data)
+
+    def _initialize_from_data(self, batch_spec: BatchSpec, data: dict[str, Any]) -> None:
+        AtariVectorEnv.__init__(self, create_batch(batch_spec))
 
     def _update_window(self) -> None:
         """Draws on the calling thread, since some platforms restrict windows to the main thread."""

@@ -10,6 +10,7 @@ from vecatari.config import validation
 from vecatari.evaluation import aggregates
 from vecatari.evaluation.baselines import BASELINES
 from vecatari.games import find_game, get_title
+from vecatari.pickling.loader import Reduction, reduce_to_loader
 
 _AGGREGATE_LABELS = {"mean": "Mean", "median": "Median", "iqm": "IQM"}
 
@@ -22,6 +23,9 @@ class ArraysByGame(dict[str, np.ndarray]):
             if (rom_id := find_game(game).name) in self:
                 return self[rom_id]
         raise KeyError(game)
+
+    def __reduce__(self) -> Reduction:
+        return reduce_to_loader(type(self), dict(self))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,6 +124,9 @@ class EvaluationResult:
         axes.set_xlabel("Human-normalized score (random = 0, human = 1)")
         axes.margins(y=0.01)
         return axes.figure
+
+    def __reduce__(self) -> Reduction:
+        return reduce_to_loader(type(self), vars(self))
 
     def __repr__(self) -> str:
         normalized_scores = self.normalized_scores

@@ -3,7 +3,7 @@
 import hashlib
 import struct
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from vecatari.engines.registry import ENGINES
 from vecatari.games import GAMES, get_title
 from vecatari.hardware.constants import RAM_SIZE, SCREEN_WIDTH
 from vecatari.jit.pointers import describe_buffer
+from vecatari.pickling.loader import Reduction, reduce_to_loader
 from vecatari.snapshots.format_1 import LAYOUTS
 from vecatari.snapshots.format_2 import (
     COMPACT_LAYOUTS,
@@ -38,7 +39,6 @@ class State:
     cover the whole state, and `pickle` stores the result of `to_bytes`.
     """
 
-    __module__ = "vecatari"  # Pickles refer to `vecatari.State`, which stays valid if this file moves.
     __slots__ = ("_data", "_engine_state", "_extension", "_metadata")
 
     def __init__(self, metadata: StateMetadata, data: bytes, engine_state: bytes, extension: bytes) -> None:
@@ -139,8 +139,8 @@ class State:
     def __hash__(self) -> int:
         return hash((self._data, self._engine_state, self._extension))
 
-    def __reduce__(self) -> tuple[Callable[[bytes], "State"], tuple[bytes]]:
-        return State.from_bytes, (self.to_bytes(),)
+    def __reduce__(self) -> Reduction:
+        return reduce_to_loader(State, {"data": self.to_bytes()})
 
     def __copy__(self) -> "State":
         return self

@@ -6,12 +6,13 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 
 from vecatari.batch.call_guard import CallGuard
 from vecatari.env.results import Info
+from vecatari.pickling.loader import Picklable, Reduction
 
 WrappedStep = tuple[Any, Any, Any, Any, Info]
 """The result of a step. Gymnasium 1.2's `VectorWrapper` takes no type arguments, so it accepts no narrower type."""
 
 
-class Wrapper(VectorWrapper):
+class Wrapper(Picklable, VectorWrapper):
     """Subclasses implement `_reset` and `_step`. A signal handler that calls the wrapper during those raises."""
 
     def __init__(self, envs: VectorEnv) -> None:
@@ -58,11 +59,8 @@ class Wrapper(VectorWrapper):
         """
         self._guard.close(lambda: self._close(**options))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self._guard.run("pickling", lambda: {key: value for key, value in vars(self).items() if key != "_guard"})
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _guard=CallGuard())
+    def __reduce__(self) -> Reduction:
+        return self._guard.run("pickling", super().__reduce__)
 
     def _reset(self, seed: Any, options: dict[str, Any] | None) -> tuple[Any, Info]:
         raise NotImplementedError

@@ -98,11 +98,10 @@ class ImageStacks:
     def close(self) -> None:
         self._workers.close()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Stores no address. After `write_observations` no capture is pending, so the stacks are the whole state."""
+    def __getstate__(self) -> tuple[np.ndarray, ...]:
+        """After `write_observations` no capture is pending, so the stacks are the whole state."""
         stacks = self._env_structs["stack"]
-        state = self._memory.frame_rings, stacks["newest_index"], stacks["frame_count"]
-        return ImageStacks, (len(stacks), self._image_shape, self._options), state
+        return self._memory.frame_rings.copy(), stacks["newest_index"].copy(), stacks["frame_count"].copy()
 
     def __setstate__(self, state: tuple[np.ndarray, ...]) -> None:
         stacks = self._env_structs["stack"]

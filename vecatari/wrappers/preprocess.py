@@ -58,9 +58,11 @@ class Preprocess(Wrapper):
         self.metadata = envs.metadata | {"autoreset_mode": self.autoreset_mode}
         if self.metadata.get("render_fps"):
             self.metadata["render_fps"] = max(1, round(self.metadata["render_fps"] / self.options.mean_skip))
+        self._create_stacks(self._get_image_shape())
 
-        env_count = self.num_envs
-        self._stacks = ImageStacks(env_count, self._get_image_shape(), self.options)
+    def _create_stacks(self, image_shape: tuple[int, ...]) -> None:
+        env_count, self._image_shape = self.num_envs, image_shape
+        self._stacks = ImageStacks(env_count, image_shape, self.options)
         plan = self._stacks.plan
         self.single_observation_space, self.observation_space = make_observation_spaces(plan, env_count)
         self._observations = allocate((env_count, *plan.shape), plan.dtype)
@@ -68,6 +70,32 @@ class Preprocess(Wrapper):
         self._was_reset = False
         self._ended = np.zeros(env_count, bool)  # Envs whose last reported episode has ended.
         self._needs_reset = np.zeros(env_count, bool)  # Wrapped envs that cannot step until they are reset.
+
+    def _export_data(self) -> dict[str, Any]:
+        return {
+            "envs": self.env,
+            "options": self.options,
+            "uses_render": self._uses_render,
+            "inner_mode": self._inner_mode.value,
+            "image_shape": self._image_shape,
+            "stacks": self._stacks.__getstate__(),
+            "skip_rng": self._skip_rng.bit_generator.state,
+            "next_skip": self._next_skip,
+            "was_reset": self._was_reset,
+            "is_interrupted": self._is_interrupted,
+            "ended": self._ended.copy(),
+            "needs_reset": self._needs_reset.copy(),
+        }
+
+    def _import_data(self, data: dict[str, Any]) -> None:
+        Wrapper.__init__(self, data["envs"])  # With source="render", `Preprocess.__init__` would reset the envs.
+        self.options, self.autoreset_mode = data["options"], AutoresetMode(data["options"].autoreset_mode)
+        self._uses_render, self._inner_mode = data["uses_render"], AutoresetMode(data["inner_mode"])
+        self._create_stacks(data["image_shape"])
+        self._stacks.__setstate__(data["stacks"])
+        self._skip_rng.bit_generator.state, self._next_skip = data["skip_rng"], data["next_skip"]
+        self._was_reset, self._is_interrupted = data["was_reset"], data["is_interrupted"]
+        self._ended, self._needs_reset = data["ended"], data["needs_reset"]
 
     def _reset(self, seed: Any, options: dict[str, Any] | None) -> tuple[Any, Info]:
         mask = validation.validate_reset_mask(options, self.num_envs)

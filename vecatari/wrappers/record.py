@@ -47,6 +47,14 @@ class RecordFrames(Wrapper):
         for directory in directories:
             directory.mkdir(parents=True, exist_ok=True)
 
+    def _export_data(self) -> dict[str, Any]:
+        return {"envs": self.env, "folder": str(self.folder), "frame_counts": dict(self._frame_counts)}
+
+    def _import_data(self, data: dict[str, Any]) -> None:
+        Wrapper.__init__(self, data["envs"])
+        self.folder, self._frame_counts = Path(data["folder"]), data["frame_counts"]
+        self._env_indices = np.array(list(self._frame_counts), np.int64)
+
     def _reset(self, seed: Any, options: dict[str, Any] | None) -> tuple[Any, Info]:
         mask = validation.validate_reset_mask(options, self.num_envs)
         result = self.env.reset(seed=seed, options=options)

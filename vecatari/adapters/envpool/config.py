@@ -9,6 +9,7 @@ from vecatari.config.batch_spec import BatchSpec, build_batch_spec
 from vecatari.config.option_values import normalize_value
 from vecatari.config.options import MAX_ENVS, MAX_FRAME_CAP, MAX_FRAMESKIP, MAX_IMAGE_SIZE, MAX_NOOPS, MAX_THREADS
 from vecatari.env.drop_in_arguments import clamp_option, validate_integer
+from vecatari.pickling.loader import reduce_named_tuple
 
 INT32_BOUNDS = -(2**31), 2**31 - 1
 _SHARED_OPTION_NAMES = (
@@ -52,6 +53,8 @@ class Config(NamedTuple):
     repeat_action_probability: float = 0.0
     use_inter_area_resize: bool = True
     gray_scale: bool = True
+
+    __reduce__ = reduce_named_tuple
 
 
 _INTEGER_BOUNDS: dict[str, tuple[int, int]] = {

@@ -5,9 +5,13 @@ from typing import Any, NamedTuple
 
 from dm_env import specs
 
+from vecatari.pickling.loader import reduce_named_tuple
+
 
 class Players(NamedTuple):
     env_id: Any
+
+    __reduce__ = reduce_named_tuple
 
 
 class Observation(NamedTuple):
@@ -20,6 +24,8 @@ class Observation(NamedTuple):
     reward: Any
     terminated: Any
     ram: Any
+
+    __reduce__ = reduce_named_tuple
 
 
 def create_observation_spec(array_specs: Mapping[str, Any]) -> Observation:

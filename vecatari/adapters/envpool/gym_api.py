@@ -103,5 +103,12 @@ class LegacyGymEnvPool(EnvPool):
         """The envs themselves, for gym's wrappers."""
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Stores the spaces themselves, since they may be gym's."""
+        return super().__getstate__() | {"observation_space": self.observation_space, "action_space": self.action_space}
+
+    def _initialize_from_data(self, spec: EnvSpec, renderer: Renderer, engine: str) -> None:
+        LegacyGymEnvPool.__init__(self, spec, renderer, engine, gymnasium.spaces)
+
     def _convert_to_reset(self, result: Any, return_info: bool) -> Any:
         return (result[0], result[-1]) if return_info else result[0]

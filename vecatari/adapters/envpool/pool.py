@@ -1,6 +1,7 @@
 """The calls that all of EnvPool's interfaces share. A subclass gives their results its interface's form."""
 
 import abc
+import dataclasses
 import sys
 import warnings
 from collections.abc import Callable
@@ -15,12 +16,14 @@ from vecatari.adapters.envpool.spec import EnvSpec
 from vecatari.backends.cpu.build_check import create_batch
 from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
+from vecatari.env import pickled_data
 from vecatari.env.drop_in_arguments import InvalidArgumentError, convert_argument_errors, replace_ignored_actions
+from vecatari.pickling.loader import Picklable, find_kind
 
 _NO_ENVS = np.arange(0)
 
 
-class EnvPool(abc.ABC):
+class EnvPool(Picklable, abc.ABC):
     """Atari envs with EnvPool's calls. Create them with `make`.
 
     An env whose episode has ended, or that was never reset, ignores its next action and starts an episode.
@@ -182,6 +185,19 @@ class EnvPool(abc.ABC):
     def __str__(self) -> str:
         """Overrides that of `gymnasium.Env`, which reads `spec.id`."""
         return repr(self)
+
+    def _export_data(self) -> dict[str, Any]:
+        data = {"spec": self.spec, "rendering": dataclasses.asdict(self._renderer)}
+        return data | pickled_data.export_batch(self._batch) | pickled_data.export_rngs(self)
+
+    def _import_data(self, data: dict[str, Any]) -> None:
+        self._initialize_from_data(data["spec"], Renderer(**data["rendering"]), data["options"]["engine"])
+        self._batch.defer_seeds([None] * len(self))
+        self._batch.import_progress(data)
+        pickled_data.import_rngs(self, data)
+
+    def _initialize_from_data(self, spec: EnvSpec, renderer: Renderer, engine: str) -> None:
+        find_kind(type(self))[1].__init__(self, spec, renderer, engine)
 
     @abc.abstractmethod
     def _convert_to_reset(self, result: Any, return_info: bool) -> Any:

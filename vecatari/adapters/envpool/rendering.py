@@ -1,6 +1,5 @@
 """Implements EnvPool's `render`."""
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,10 +30,6 @@ class Renderer:
         for name in ("render_width", "render_height"):
             setattr(self, name, validation.validate_int(name, max(0, int(getattr(self, name))), 0, MAX_IMAGE_SIZE))
         self._window: Window | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy opens its own window."""
-        return Renderer, dataclasses.astuple(self)
 
     def render_envs(self, batch: Batch, env_ids: Any) -> np.ndarray | None:
         """Returns the screens of `env_ids` for "rgb_array", or displays one for "human"."""

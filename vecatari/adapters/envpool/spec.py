@@ -6,8 +6,10 @@ import gymnasium
 import numpy as np
 
 from vecatari.adapters.envpool.config import INT32_BOUNDS, Config, translate_config, validate_config
+from vecatari.env import pickled_data
 from vecatari.env.drop_in_arguments import convert_argument_errors
 from vecatari.hardware.constants import RAM_SIZE
+from vecatari.pickling.loader import Picklable, reduce_named_tuple
 
 _FLOAT32_BOUNDS = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)  # EnvPool's, although positive.
 _PLAYER_AXIS = -1
@@ -21,12 +23,14 @@ class ArraySpec(NamedTuple):
     minimum: float
     maximum: float
 
+    __reduce__ = reduce_named_tuple
+
 
 def _describe_array(dtype: type, shape: list[int], bounds: tuple[float, float]) -> ArraySpec:
     return ArraySpec(np.dtype(dtype), shape, *bounds)
 
 
-class EnvSpec:
+class EnvSpec(Picklable):
     """What `make_spec` returns, and the `spec` of an EnvPool.
 
     Attributes:
@@ -94,3 +98,10 @@ class EnvSpec:
 
     def __repr__(self) -> str:
         return repr(self.config).replace("Config", "AtariEnvSpec", 1)
+
+    def _export_data(self) -> dict[str, Any]:
+        return {"config": self.config} | pickled_data.export_rngs(self)
+
+    def _import_data(self, data: dict[str, Any]) -> None:
+        EnvSpec.__init__(self, data["config"])
+        pickled_data.import_rngs(self, data)

@@ -11,7 +11,6 @@ from vecatari.backends.ray.actors import list_worker_nodes
 from vecatari.backends.ray.batch import Placement, ShardedBatch
 from vecatari.config import validation
 from vecatari.config.batch_spec import BatchSpec, build_batch_spec
-from vecatari.env import pickling
 from vecatari.env.vector_env import AtariVectorEnv
 
 
@@ -58,8 +57,6 @@ def make(
 class ShardedVectorEnv(AtariVectorEnv):
     """The vector env that `make` returns. It has the methods of `AtariVectorEnv`."""
 
-    __module__ = "vecatari.adapters.ray"  # The path that pickles store.
-
     def __init__(self, batch_spec: BatchSpec, placement: Placement) -> None:
         self._placement = placement
         super().__init__(ShardedBatch(batch_spec, placement))
@@ -69,10 +66,8 @@ class ShardedVectorEnv(AtariVectorEnv):
         """The number of actors."""
         return self._placement[0]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"placement": self._placement}
+    def _export_data(self) -> dict[str, Any]:
+        return super()._export_data() | {"placement": self._placement}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Starts new actors, and restores the envs in them."""
-        ShardedVectorEnv.__init__(self, pickling.read_batch_spec(state), state["placement"])
-        pickling.restore_envs(self, self._batch, state)
+    def _initialize_from_data(self, batch_spec: BatchSpec, data: dict[str, Any]) -> None:
+        ShardedVectorEnv.__init__(self, batch_spec, data["placement"])

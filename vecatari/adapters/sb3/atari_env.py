@@ -16,7 +16,7 @@ from stable_baselines3.common.monitor import Monitor, ResultsWriter
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from vecatari.adapters.common import build_adapter_spec
+from vecatari.adapters.common import build_adapter_spec, initialize_from_envs
 from vecatari.adapters.sb3.vec_env import AtariVecEnv
 from vecatari.backends.cpu.build_check import create_batch
 from vecatari.batch.control import Start
@@ -171,6 +171,15 @@ class UnstackedVecEnv(AtariVecEnv):
         super().close()
         for writer in self._env_writers:
             writer.close()
+
+    def _export_data(self) -> dict[str, Any]:
+        data = super()._export_data() | {"has_stepped": self._has_stepped, "env_writers": self._env_writers}
+        return data | {"info_keywords": self._info_keywords, "has_double_rewards": self._has_double_rewards}
+
+    def _initialize_from_data(self, data: dict[str, Any]) -> None:
+        vec_env_cls = SubprocVecEnv if data["has_double_rewards"] else DummyVecEnv
+        initialize_from_envs(UnstackedVecEnv.__init__, self, data["envs"], data["info_keywords"], vec_env_cls)
+        self._has_stepped, self._env_writers = data["has_stepped"], data["env_writers"]
 
     def _step_batch(self, actions: np.ndarray) -> StepResult:
         result = self.batch.step(actions)

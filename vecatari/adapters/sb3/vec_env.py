@@ -18,15 +18,18 @@ from vecatari.adapters.common import (
     build_adapter_spec,
     defer_seeds,
     get_env_attribute,
+    initialize_from_envs,
     split_info_rows,
     split_statistics,
 )
 from vecatari.backends.cpu.build_check import create_batch
 from vecatari.batch.interface import Batch
 from vecatari.config import validation
+from vecatari.env import pickled_data
 from vecatari.env.results import Info, StepResult
 from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.episode.columns import INFO_NAMES
+from vecatari.pickling.loader import Picklable
 from vecatari.rendering.tiling import pad_screens
 
 _DEFAULT_OPTIONS = {"preset": "sb3", "layout": "chw", "render_mode": "rgb_array", "record_episode_statistics": True}
@@ -69,7 +72,7 @@ def make_vec_env(
     return env
 
 
-class AtariVecEnv(VecEnv):
+class AtariVecEnv(Picklable, VecEnv):
     """The `VecEnv` that `make_vec_env` returns. It also records the episode statistics of SB3's `Monitor`.
 
     Attributes:
@@ -221,6 +224,21 @@ class AtariVecEnv(VecEnv):
         """
         is_wrapped = self.batch.options.record_episode_statistics and issubclass(Monitor, wrapper_class)
         return [is_wrapped] * len(self._validate_indices(indices))
+
+    def _export_data(self) -> dict[str, Any]:
+        """An open monitor file makes `pickle` raise TypeError."""
+        data = {"envs": self.batch, "reset_seeds": self._seeds, "actions": self._actions}
+        data |= {"start_time": self._start_time, "monitor_writer": self._monitor_writer}
+        return data | pickled_data.export_rngs(self)
+
+    def _import_data(self, data: dict[str, Any]) -> None:
+        self._initialize_from_data(data)
+        self._seeds, self._actions = data["reset_seeds"], data["actions"]
+        self._start_time, self._monitor_writer = data["start_time"], data["monitor_writer"]
+        pickled_data.import_rngs(self, data)
+
+    def _initialize_from_data(self, data: dict[str, Any]) -> None:
+        initialize_from_envs(AtariVecEnv.__init__, self, data["envs"])
 
     def _validate_indices(self, indices: VecEnvIndices) -> np.ndarray:
         return validation.validate_indices("indices", indices, self.num_envs, distinct=False)

@@ -13,8 +13,7 @@ from vecatari.backends.cpu.build_check import create_batch
 from vecatari.batch.call_guard import CallGuard
 from vecatari.batch.interface import Batch
 from vecatari.config import validation
-from vecatari.config.batch_spec import build_batch_spec
-from vecatari.env import pickling
+from vecatari.config.batch_spec import BatchSpec, build_batch_spec
 from vecatari.env.results import Info, StepResult
 from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.snapshots.state import State
@@ -56,8 +55,6 @@ class TorchVectorEnv(AtariVectorEnv):
     Attributes:
         device: The device of the results.
     """
-
-    __module__ = "vecatari.adapters.torch"  # The path that pickles hold.
 
     def __init__(self, batch: Batch, device: Any = None) -> None:
         """`batch` returns only the newest frames."""
@@ -146,18 +143,19 @@ class TorchVectorEnv(AtariVectorEnv):
         self._tensor_guard.close(super().close_extras)
         vars(self).update(_rings=None, _observations=None)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _export_data(self) -> dict[str, Any]:
         return self._tensor_guard.run_reader("pickling", self._serialize)
 
-    def __setstate__(self, data: dict[str, Any]) -> None:
-        batch = create_batch(pickling.read_batch_spec(data), newest_frame_only=True)
-        TorchVectorEnv.__init__(self, batch, data["device"])
-        pickling.restore_envs(self, batch, data)
-        self._rings.import_rings(batch.pending_indices, data["sent_rings"])
+    def _import_data(self, data: dict[str, Any]) -> None:
+        super()._import_data(data)
+        self._rings.import_rings(self._batch.pending_indices, data["sent_rings"])
         self._are_rings_stale = True
 
+    def _initialize_from_data(self, batch_spec: BatchSpec, data: dict[str, Any]) -> None:
+        TorchVectorEnv.__init__(self, create_batch(batch_spec, newest_frame_only=True), data["device"])
+
     def _serialize(self) -> dict[str, Any]:
-        data = super().__getstate__()
+        data = super()._export_data()
         # The states of envs with a pending result lack the frames from before that step, which `final_obs` shows.
         sent_rings = self._rings.export_rings(np.array(data["sent"], np.int64))
         return data | {"device": str(self.device), "sent_rings": sent_rings}
