@@ -12,6 +12,7 @@ from vecatari.adapters.ale_py import AtariVectorEnv
 jax = pytest.importorskip("jax")
 
 from tests.support.jax_rollouts import get_item, scan_steps  # noqa: E402
+from vecatari.xla import compat  # noqa: E402
 
 ENV_COUNT = 3
 ACTIONS = np.random.default_rng(0).integers(4, size=(60, ENV_COUNT), dtype=np.int32)
@@ -57,6 +58,75 @@ def test_envpool_step_equals_that_of_envpool(make_pool):
     assert_trees_equal(*results)
 
 
+def step_before_a_reset(pool, handle, recv, send, step):
+    return scan_steps(step, handle, ACTIONS[:3])[1]
+
+
+def reuse_the_first_handle(pool, handle, recv, send, step):
+    pool.reset()
+    first_result = jax.block_until_ready(step(handle, ACTIONS[0])[1])
+    return first_result, pool.step(ACTIONS[1]), pool.reset(), step(handle, ACTIONS[2])[1]
+
+
+def receive_with_the_handle_from_before_send(pool, handle, recv, send, step):
+    pool.reset()
+    send(handle, ACTIONS[0])  # Inside one program, EnvPool may run `recv` first and return uninitialized memory.
+    return recv(handle)[1]
+
+
+def mix_with_python_calls(pool, handle, recv, send, step):
+    pool.async_reset()
+    first_result = jax.block_until_ready(recv(handle)[1])
+    jax.block_until_ready(send(handle, ACTIONS[0]))
+    second_result = pool.recv()
+    pool.send(ACTIONS[1])
+    return first_result, second_result, recv(handle)[1]
+
+
+def pass_floats_and_extra_actions(pool, handle, recv, send, step):
+    pool.reset()
+    return step(handle, np.arange(5.0), np.array([2.0, 0, 1]))[1]
+
+
+def step_after_close(pool, handle, recv, send, step):
+    pool.reset()
+    pool.close()
+    return jax.block_until_ready(step(handle, ACTIONS[0])[1]), pool.xla()[3](handle, ACTIONS[1])[1]
+
+
+@pytest.mark.parametrize(
+    "run_calls",
+    [
+        step_before_a_reset,
+        reuse_the_first_handle,
+        receive_with_the_handle_from_before_send,
+        mix_with_python_calls,
+        pass_floats_and_extra_actions,
+        step_after_close,
+    ],
+)
+def test_envpool_functions_accept_what_envpool_accepts(make_pool, run_calls):
+    reference = pytest.importorskip("envpool").make_gymnasium("Breakout-v5", **ENVPOOL_OPTIONS)
+    assert_trees_equal(*(jax.block_until_ready(run_calls(pool, *pool.xla())) for pool in (make_pool(), reference)))
+
+
+@pytest.mark.parametrize("uses_callback", [False, True])
+def test_envpool_recv_follows_a_slow_send_without_its_handle(make_pool, monkeypatch, uses_callback):
+    monkeypatch.setattr(compat, "is_partitioned", lambda context: uses_callback)
+    pool, jax_pool = make_pool(), make_pool()
+    handle, recv, send, _ = jax_pool.xla()
+    pool.reset(), jax_pool.reset()
+
+    @jax.jit
+    def run_policy_and_step(handle, weights):
+        send(handle, (weights @ weights @ weights)[0, :ENV_COUNT] > 0)
+        return recv(handle)[1]
+
+    weights = np.ones((400, 400), np.float32)
+    assert ("callback" in run_policy_and_step.lower(handle, weights).as_text("hlo")) == uses_callback
+    assert_trees_equal(run_policy_and_step(handle, weights), pool.step(np.ones(ENV_COUNT)))
+
+
 def test_each_env_of_an_asynchronous_envpool_equals_a_synchronous_one(make_pool):
     pool, async_pool = make_pool(), make_pool(batch_size=2)
     expected = [pool.reset()[0], *(pool.step(np.ones(ENV_COUNT, int))[0] for _ in range(20))]
@@ -98,6 +168,39 @@ def test_ale_py_functions_equal_those_of_ale_py(closing):
     assert_trees_equal(*results)
 
 
+def test_ale_py_functions_accept_what_ale_py_accepts(closing):
+    pytest.importorskip("chex")
+
+    def run_calls(env_type):
+        envs, other_envs = (closing(env_type("breakout", ENV_COUNT, episodic_life=True)) for _ in range(2))
+        handle, reset, step = envs.xla()
+        calls = [
+            lambda: reset(handle, np.array([1.0, 2, 3]))[1],
+            lambda: step(handle, ACTIONS[0])[1],
+            lambda: envs.step(ACTIONS[1]),
+            lambda: jax.vmap(step)(handle[None], ACTIONS[2:3])[1],
+            lambda: reset(handle, 7, np.array([False, True, True]))[1],
+            lambda: reset(handle, None, np.zeros(ENV_COUNT, bool))[1],
+            lambda: reset(handle, -2)[1],
+            lambda: other_envs.reset(seed=9),
+            lambda: step(other_envs.xla()[0], ACTIONS[3])[1],
+            lambda: envs.close(),
+            lambda: step(handle, ACTIONS[4])[1],
+        ]
+        return [jax.tree.map(np.array, call()) for call in calls]
+
+    assert_trees_equal(run_calls(AtariVectorEnv), run_calls(ale_py.vector_env.AtariVectorEnv))
+
+
+@pytest.mark.usefixtures("replace_failed_jax_token")
+def test_ale_py_functions_reject_forged_handles_and_those_of_other_shapes(closing):
+    handle, reset, _ = closing(AtariVectorEnv("breakout", ENV_COUNT)).xla()
+    other_handle = closing(AtariVectorEnv("breakout", ENV_COUNT, img_height=200)).xla()[0]
+    for invalid_handle, message in ((other_handle, "other shapes"), (0 * handle, "closed"), (-handle, "closed")):
+        with pytest.raises((RuntimeError, ValueError), match=message):
+            jax.block_until_ready(reset(invalid_handle, 0))
+
+
 def test_ale_py_functions_equal_the_methods_in_same_step_mode(closing):
     options = {"max_num_frames_per_episode": 150, "autoreset_mode": "SameStep"}
     envs, jax_envs = (closing(AtariVectorEnv("breakout", ENV_COUNT, **options)) for _ in range(2))
@@ -120,7 +223,8 @@ def test_ale_py_functions_with_a_batch_size_equal_the_methods(closing):
     handle, reset, step = jax_envs.xla()
     handle, result = reset(handle, 4)
     assert_trees_equal(result, envs.reset(seed=4))
-    assert jax.tree.map(jax.typeof, step(handle, [1, 1])[1]) == jax.tree.map(jax.typeof, envs.step([1, 1]))
+    actual, expected = step(handle, [1, 1])[1], envs.step([1, 1])
+    assert_trees_equal(*(jax.tree.map(np.zeros_like, result) for result in (actual, expected)))
 
 
 @pytest.mark.parametrize("seed", [2**31 - 1, np.uint32(2**31 + 5), np.int64(2**32 - 2), np.arange(3) + 2**31])

@@ -107,6 +107,14 @@ def get_item_of_rows(results, rows):
     return get_item((*results[:-1], dict(results[-1])), rows)
 
 
+def test_masked_reset_of_some_rows_equals_python(make_pair):
+    envs, handle, reset, step = make_pair()
+    envs.reset(seed=5), envs.step(ACTIONS[0])
+    rows, handle = np.array([3, 1]), step(reset(handle, 5)[0], ACTIONS[0])[0]
+    expected = envs.reset(seed=8, options={"reset_mask": np.arange(ENV_COUNT) == 1})
+    assert_results_equal(reset(handle[rows], 8, np.array([False, True]))[1], get_item_of_rows(expected, rows))
+
+
 def test_parts_of_a_handle_step_independently(make_pair):
     envs, handle, reset, step = make_pair()
 
@@ -122,6 +130,7 @@ def test_parts_of_a_handle_step_independently(make_pair):
 def test_each_env_of_a_partial_batch_equals_python(make_pair):
     _, handle, reset, step = make_pair(batch_size=2, autoreset_mode="SameStep")
     envs = make_pair(autoreset_mode="SameStep")[0]
+    assert "callback" not in jax.jit(step).lower(handle, np.zeros(2, int)).as_text()
     handle, (observations, info) = reset(handle, 5)
     np.testing.assert_array_equal(observations, envs.reset(seed=5)[0][info["env_id"]])
     _, results = scan_steps(step, handle, np.full((STEP_COUNT, 2), 2))
