@@ -11,7 +11,7 @@ from vecatari.adapters.ale_py import AtariVectorEnv
 
 jax = pytest.importorskip("jax")
 
-from tests.support.jax_rollouts import get_item, scan_steps  # noqa: E402
+from tests.support.jax_rollouts import get_item, has_cpu_callback, scan_steps  # noqa: E402
 from vecatari.xla import compat  # noqa: E402
 
 ENV_COUNT = 3
@@ -123,7 +123,7 @@ def test_envpool_recv_follows_a_slow_send_without_its_handle(make_pool, monkeypa
         return recv(handle)[1]
 
     weights = np.ones((400, 400), np.float32)
-    assert ("callback" in run_policy_and_step.lower(handle, weights).as_text("hlo")) == uses_callback
+    assert has_cpu_callback(run_policy_and_step, handle, weights) == uses_callback
     assert_trees_equal(run_policy_and_step(handle, weights), pool.step(np.ones(ENV_COUNT)))
 
 

@@ -9,6 +9,11 @@ def scan_steps(step, handle, actions):
     return jax.block_until_ready(jax.jit(lambda *arguments: jax.lax.scan(step, *arguments))(handle, actions))
 
 
+def has_cpu_callback(function, *arguments):
+    """Returns whether the CPU program of `function` calls into Python."""
+    return "python_cpu_callback" in jax.jit(function).trace(*arguments).lower(lowering_platforms=("cpu",)).as_text()
+
+
 def get_item(tree, index):
     return jax.tree.map(lambda leaf: np.asarray(leaf)[index], tree)
 

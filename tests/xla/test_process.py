@@ -71,7 +71,7 @@ def test_programs_run_after_ctrl_c_at_any_point_of_a_python_step(closing, batch_
     for index in range(count_checkpoints(step_from_python)):
         interrupt_at(step_from_python, index)
         observations, *_, info = step(envs.xla()[0], actions)[1]
-        np.testing.assert_array_equal(observations, envs.get_ram()[info["env_id"]])
+        np.testing.assert_array_equal(observations[:, -1], envs.get_ram()[info["env_id"]])
 
 
 @pytest.mark.usefixtures("replace_failed_jax_token")

@@ -31,7 +31,8 @@ def make_started(closing):
 
 def test_several_devices():
     command = [sys.executable, "-m", "pytest", "-q", Path(__file__).with_name("check_devices.py")]
-    subprocess.run(command, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"}, check=True, timeout=300)
+    variables = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    subprocess.run(command, env=os.environ | variables, check=True, timeout=300)
 
 
 @pytest.mark.usefixtures("replace_failed_jax_token")

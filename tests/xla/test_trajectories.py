@@ -11,7 +11,7 @@ import vecatari
 
 jax = pytest.importorskip("jax")
 
-from tests.support.jax_rollouts import assert_results_equal, get_item, scan_steps  # noqa: E402
+from tests.support.jax_rollouts import assert_results_equal, get_item, has_cpu_callback, scan_steps  # noqa: E402
 from vecatari.xla import compat  # noqa: E402
 
 ENV_COUNT, STEP_COUNT = 4, 40
@@ -130,7 +130,7 @@ def test_parts_of_a_handle_step_independently(make_pair):
 def test_each_env_of_a_partial_batch_equals_python(make_pair):
     _, handle, reset, step = make_pair(batch_size=2, autoreset_mode="SameStep")
     envs = make_pair(autoreset_mode="SameStep")[0]
-    assert "callback" not in jax.jit(step).lower(handle, np.zeros(2, int)).as_text()
+    assert not has_cpu_callback(step, handle, np.zeros(2, int))
     handle, (observations, info) = reset(handle, 5)
     np.testing.assert_array_equal(observations, envs.reset(seed=5)[0][info["env_id"]])
     _, results = scan_steps(step, handle, np.full((STEP_COUNT, 2), 2))
