@@ -1,5 +1,6 @@
 """All that differs between the supported versions of JAX, or that JAX does not document."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +30,6 @@ def lower_in_order(lower: Callable[..., Any], context: Any, *operands: Any) -> A
 def allow_in_shard_map(primitive: Any) -> None:
     """Before JAX 0.6.1, `shard_map` has tables of rules instead of varying axes in each array's type."""
     if not hasattr(jax, "shard_map"):
-        from jax.experimental import shard_map
-
+        shard_map = importlib.import_module("jax.experimental.shard_map")
         shard_map.register_standard_check(primitive)
         shard_map.register_standard_rewrite(primitive)

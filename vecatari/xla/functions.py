@@ -36,7 +36,7 @@ class BatchFunctions:
         try:
             jax.devices("cpu")  # JAX's callbacks receive their operands there.
         except RuntimeError as error:
-            platforms = jax.config.jax_platforms
+            platforms = jax.config.values["jax_platforms"]
             raise RuntimeError(
                 f"xla() needs JAX's CPU backend: add cpu, as in JAX_PLATFORMS={platforms},cpu"
             ) from error
