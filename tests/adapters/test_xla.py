@@ -1,6 +1,8 @@
 """The `xla()` methods of the replacements for EnvPool and for ale-py's vector env."""
 
 import functools
+import gc
+import weakref
 
 import ale_py.vector_env
 import numpy as np
@@ -156,6 +158,19 @@ def test_envpool_functions_reject_invalid_calls(make_pool):
     }.items():
         with pytest.raises((RuntimeError, ValueError), match=message):
             jax.block_until_ready(call())
+
+
+@pytest.mark.usefixtures("replace_failed_jax_token")
+def test_a_program_fails_after_its_pool_is_freed(engine):
+    pool = envpool.make("Breakout-v5", "gymnasium", engine=engine, **ENVPOOL_OPTIONS)
+    handle, reference = pool.xla()[0], weakref.ref(pool._batch)
+    program = jax.jit(pool.xla()[3]).lower(handle, ACTIONS[0]).compile()
+    jax.block_until_ready(program(handle, ACTIONS[0]))
+    del pool
+    gc.collect()
+    assert reference() is None
+    with pytest.raises((RuntimeError, ValueError), match="closed"):
+        jax.block_until_ready(program(handle, ACTIONS[0]))
 
 
 def test_ale_py_functions_equal_those_of_ale_py(closing):

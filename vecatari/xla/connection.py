@@ -54,16 +54,8 @@ class Connection:
         columns, options = batch.prepare_compiled_calls(), batch.batch_spec.options
         self.column_types = {name: (column.shape[1:], column.dtype) for name, column in columns.items()}
         self.session_id = next(_session_ids)
-        self.layout = hash(
-            (
-                batch.size,
-                batch.batch_size,
-                batch.plan.shape,
-                batch.plan.dtype,
-                options.continuous,
-                options.autoreset_mode,
-            )
-        )
+        shapes = batch.size, batch.batch_size, batch.plan.shape, batch.plan.dtype
+        self.layout = hash((shapes, options.continuous, options.autoreset_mode))
         selectors = np.array([describe_selector(columns, name, columns[name].dtype) for name in columns], SELECTOR)
         self._arrays = {
             "selectors": selectors,

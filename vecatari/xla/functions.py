@@ -37,9 +37,7 @@ class BatchFunctions:
             jax.devices("cpu")  # JAX's callbacks receive their operands there.
         except RuntimeError as error:
             platforms = jax.config.values["jax_platforms"]
-            raise RuntimeError(
-                f"xla() needs JAX's CPU backend: add cpu, as in JAX_PLATFORMS={platforms},cpu"
-            ) from error
+            raise RuntimeError(f"xla() needs a CPU device: add cpu, as in JAX_PLATFORMS={platforms},cpu") from error
         self._owner, self._batch, self._connection = owner, batch, connect_batch(batch)
         self._step_format, self._reset_format = step_format, reset_format
         self._is_partial = batch.batch_size < batch.size
@@ -111,26 +109,15 @@ class BatchFunctions:
         start: Start = Start.NEW_GAME,
     ) -> tuple[jax.Array, Any]:
         """Returns the next handle and `row_count` results. `operands` are those of `run_request` after the handle."""
-        tree, column_types, plan = (
-            {**result_format.columns, **result_format.ending_columns},
-            self._connection.column_types,
-            self._batch.plan,
-        )
+        tree = {**result_format.columns, **result_format.ending_columns}
+        column_types, plan = self._connection.column_types, self._batch.plan
         columns, item_types = [], [(plan.shape, np.dtype(plan.dtype))]
         for name, requested_dtype in list_leaves(tree):
             shape, column_dtype = column_types[name]
             dtype = jax.dtypes.canonicalize_dtype(requested_dtype or column_dtype)
             columns.append((list(column_types).index(name), get_conversion(column_dtype, dtype)))
             item_types.append((shape, dtype))
-        spec = RequestSpec(
-            self._connection.layout,
-            operation,
-            start,
-            self.checks_handle,
-            self._threshold is not None,
-            row_count,
-            tuple(columns),
-            tuple(item_types),
-        )
+        settings = self._connection.layout, self.checks_handle, self._threshold is not None
+        spec = RequestSpec(*settings, operation, start, row_count, tuple(columns), tuple(item_types))
         handle, observations, *arrays = run_request(spec, self._get_session_id(handle), handle, *operands)
         return handle, result_format.convert(observations, build_tree(tree, iter(arrays)))

@@ -25,10 +25,10 @@ class RequestSpec(NamedTuple):
     """
 
     layout: int
-    operation: Operation
-    start: int
     checks_handle: bool
     has_strengths: bool
+    operation: Operation
+    start: int
     row_count: int
     columns: tuple[tuple[int, int], ...]
     item_types: tuple[tuple[tuple[int, ...], np.dtype], ...]
@@ -88,10 +88,8 @@ def _call_host(*operands: jax.Array, spec: RequestSpec) -> list[jax.Array]:
     result_types += [jax.ShapeDtypeStruct((spec.row_count, *shape), dtype) for shape, dtype in spec.item_types]
 
     def run_on_host(*arrays: Any) -> list[np.ndarray]:
-        inputs, results = (
-            list(map(np.ascontiguousarray, arrays)),
-            [np.empty(each.shape, each.dtype) for each in result_types],
-        )
+        inputs = list(map(np.ascontiguousarray, arrays))
+        results = [np.empty(result_type.shape, result_type.dtype) for result_type in result_types]
         addresses = [np.array(list(map(get_array_address, group)), np.int64) for group in (inputs, results)]
         message = np.zeros(kernels.MESSAGE_SIZE, np.uint8)
         if not kernels.handle_host_call.call(*map(get_array_address, (request, *addresses, message))):

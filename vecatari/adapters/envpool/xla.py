@@ -17,18 +17,16 @@ class EnvPoolFunctions(BatchFunctions):
     checks_handle = False
 
     def recv(self, handle: Any) -> tuple[jax.Array, Any]:
-        return self._run(
-            Operation.RECEIVE, self._step_format, self._batch.batch_size, self._validate_handle(handle), None
-        )
+        handle = self._validate_handle(handle)
+        return self._run(Operation.RECEIVE, self._step_format, self._batch.batch_size, handle, None)
 
     def send(self, handle: Any, action: Any, env_id: Any = None) -> jax.Array:
         return self._run(Operation.SEND, NO_COLUMNS, 0, *self._encode_operands(handle, action, env_id))[0]
 
     def step(self, handle: Any, action: Any, env_id: Any = None) -> tuple[jax.Array, Any]:
         handle, env_indices, *operands = self._encode_operands(handle, action, env_id)
-        return self._run(
-            Operation.STEP, self._step_format, self._count_rows(operands[0]), handle, env_indices, *operands
-        )
+        row_count = self._count_rows(operands[0])
+        return self._run(Operation.STEP, self._step_format, row_count, handle, env_indices, *operands)
 
     def _encode_operands(self, handle: Any, action: Any, env_id: Any) -> tuple[Any, ...]:
         """EnvPool casts the actions and the env indices to integers."""
@@ -39,7 +37,7 @@ class EnvPoolFunctions(BatchFunctions):
             if env_id.ndim != 1 or not len(env_id):
                 raise ValueError(f"env_id must be a vector of env indices, got shape {env_id.shape}")
         count = len(handle if env_id is None else env_id)
-        if self._is_partial and actions.shape == (self._batch.batch_size,):
+        if self._is_partial and actions.shape == (self._batch.batch_size,):  # EnvPool sends only that many envs.
             count = min(count, len(actions))
         actions = actions[:count] if actions.ndim else actions
         return handle, env_id, *encode_actions(actions, count, self._threshold)
