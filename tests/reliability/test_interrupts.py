@@ -1,6 +1,5 @@
 """Tests that Ctrl-C in any public method costs no game, no seed and no pending result."""
 
-import contextlib
 import pickle
 import signal
 import time
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 
 import vecatari
-from tests.support.interrupts import count_checkpoints, interrupt_at, raise_interrupt
+from tests.support.interrupts import count_checkpoints, interrupt_after, interrupt_at
 from tests.support.signals import interrupt_when
 from tests.support.trajectories import continue_trajectory, make_random_actions, play_trajectory, split_rows
 from vecatari.adapters import ale_py, envpool
@@ -125,13 +124,7 @@ def interrupt_at_random_checkpoint(call, expected_call, rng):
 def interrupt_at_random_time(call, expected_call, rng):
     start_time = time.perf_counter()
     run_call(expected_call)
-    delay = rng.random() * (time.perf_counter() - start_time)
-    previous_handler = signal.signal(signal.SIGALRM, raise_interrupt)
-    with contextlib.suppress(KeyboardInterrupt):
-        signal.setitimer(signal.ITIMER_REAL, delay + 1e-6)
-        run_call(call)
-        time.sleep(60)
-    signal.signal(signal.SIGALRM, previous_handler)
+    interrupt_after(lambda: run_call(call), rng.random() * (time.perf_counter() - start_time))
 
 
 needs_timer = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs setitimer")

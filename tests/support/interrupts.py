@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import signal
 import sys
 
 
@@ -38,9 +39,30 @@ def call_with_handler_at(call, index, handler):
 
 def interrupt_at(call, index):
     """Runs `call`, and ends it with a KeyboardInterrupt if it reaches checkpoint `index`."""
+
+    def raise_interrupt():
+        raise KeyboardInterrupt
+
     with contextlib.suppress(KeyboardInterrupt):
         call_with_handler_at(call, index, raise_interrupt)
 
 
-def raise_interrupt(*unused):
-    raise KeyboardInterrupt
+def interrupt_after(call, delay_seconds):
+    """Runs `call`, and ends it with a KeyboardInterrupt from a signal handler if it takes `delay_seconds`."""
+
+    def raise_interrupt(signal_number, frame):
+        if is_running and not _is_in_finalizer(frame):
+            raise KeyboardInterrupt
+
+    is_running, previous_handler = False, signal.signal(signal.SIGALRM, raise_interrupt)
+    try:
+        is_running = True
+        signal.setitimer(signal.ITIMER_REAL, delay_seconds + 1e-6)
+        call()
+        is_running = False
+    except KeyboardInterrupt:
+        pass
+    finally:
+        is_running = False
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous_handler)
