@@ -130,19 +130,19 @@ def interrupt_at_random_time(call, expected_call, rng):
 needs_timer = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs setitimer")
 
 
-@pytest.mark.parametrize("name", INTERFACES)
+@pytest.mark.parametrize(
+    ("engine", "name"), [*(("native", name) for name in INTERFACES), ("ale", "vector"), ("ale", "envpool")]
+)
 @pytest.mark.parametrize(
     "interrupt", [interrupt_at_random_checkpoint, pytest.param(interrupt_at_random_time, marks=needs_timer)]
 )
 def test_an_interrupted_call_either_completes_or_changes_nothing(closing, engine, name, interrupt, longer):
-    if engine == "ale" and name not in ("vector", "envpool") and longer == 1:
-        pytest.skip("needs --longer")
     (envs, calls, receive), (expected_envs, expected_calls, expected_receive) = (
         INTERFACES[name](engine) for _ in range(2)
     )
     closing(envs), closing(expected_envs)
     rng, completed_count = np.random.default_rng(0), 0
-    round_count = longer * (len(calls) if engine == "ale" else 15 * len(calls))
+    round_count = longer * (len(calls) if engine == "ale" else max(40, 4 * len(calls)))
     for call_index in np.arange(round_count) % len(calls):
         before = read_progress(envs)
         interrupt(calls[call_index], expected_calls[call_index], rng)

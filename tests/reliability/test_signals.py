@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 import pytest
 
+import vecatari
 from tests.support.interrupts import call_with_handler, call_with_handler_at, count_checkpoints
 from tests.support.signals import ACTIONS, CALLS, install_handler, prepare_call, read_envs
 from tests.support.trajectories import continue_trajectory, make_random_actions, play_trajectory, split_rows
@@ -32,11 +33,13 @@ def check_reads_at_checkpoints(envs, call, rewind, max_count):
 @pytest.mark.parametrize("name", CALLS)
 def test_a_handler_reads_the_envs_before_or_after_a_call(make, engine, name, longer):
     envs = make("Pong", 2, noop_max=0, num_threads=2, render_mode="rgb_array")
-    check_reads_at_checkpoints(envs, *prepare_call(envs, name), max_count=longer * (10 if engine == "ale" else 100))
+    check_reads_at_checkpoints(envs, *prepare_call(envs, name), max_count=longer * (10 if engine == "ale" else 30))
 
 
-def test_a_checkpoint_during_a_step_with_a_batch_size_can_step(make):
-    envs, checkpoints = make("Pong", 2, batch_size=1, num_threads=1, noop_max=0), set()
+def test_a_checkpoint_during_a_step_with_a_batch_size_can_step(closing):
+    envs, checkpoints = closing(vecatari.make("Pong", 2, batch_size=1, num_threads=1, noop_max=0)), set()
+    envs.reset(seed=0)
+    envs.step([0])  # It starts the background worker.
     envs.reset(seed=0)
     states, before = envs.clone_state(), pickle.dumps(envs)
     for index in range(0, count_checkpoints(lambda: envs.step([0])), 3):

@@ -1,9 +1,11 @@
 """Runs code at the checkpoints where CPython can run a signal handler: around Python calls, and after C calls."""
 
 import contextlib
+import inspect
 import itertools
 import signal
 import sys
+import threading
 
 
 def call_with_handler(call, handler):
@@ -12,7 +14,10 @@ def call_with_handler(call, handler):
 
     def profile(frame, event, argument):
         if event in ("call", "return", "c_return") and frame.f_code is not call_with_handler.__code__:
-            _is_in_finalizer(frame) or handler(next(indices))
+            # Closing a generator runs no handler. `Thread.start` can turn an interrupt into a RuntimeError.
+            is_excluded = frame.f_code.co_flags & inspect.CO_GENERATOR or frame.f_code.co_filename == threading.__file__
+            if not (is_excluded or _is_in_finalizer(frame)):
+                handler(next(indices))
 
     sys.setprofile(profile)
     try:

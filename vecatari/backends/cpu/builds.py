@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from vecatari.backends.cpu import work_queue
-from vecatari.backends.cpu.resource_limits import get_available_memory, get_cpu_count
+from vecatari.backends.cpu.resource_limits import get_available_memory, get_cpu_count, unpin_thread
 from vecatari.batch import bindings
 from vecatari.engines.base import Engine
 from vecatari.episode import kernels
@@ -23,7 +23,8 @@ def list_build_jobs(engine_type: type[Engine], game: GameSpec) -> list[BuildJob]
 
 def build_in_parallel(jobs: Iterable[BuildJob]) -> None:
     """Loads the artifacts of `jobs` from the cache, and builds those that are missing."""
-    scheduler.run_jobs(jobs, _get_process_limit)
+    with unpin_thread():
+        scheduler.run_jobs(jobs, _get_process_limit)
 
 
 def _get_process_limit() -> int:

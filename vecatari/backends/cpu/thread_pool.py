@@ -130,7 +130,7 @@ class ThreadPool:
             work_queue.stop.call(self.address)
             if threading.current_thread() in self._workers.values():
                 return  # The garbage collector, inside an ALE callback. The threads' frames keep the pool alive.
-            for worker in self._workers.values():
+            for worker in list(self._workers.values()):
                 worker.join()
         self._referents = None
 
@@ -140,11 +140,8 @@ class ThreadPool:
             if index not in self._workers:
                 arguments = index, initialize, work_queue.work.call
                 worker = threading.Thread(target=self._run_worker, args=arguments, name="vecatari", daemon=True)
-                try:
-                    worker.start()
-                finally:  # Ctrl-C can interrupt the wait for a thread that did start.
-                    if worker in threading.enumerate():
-                        self._workers[index] = worker
+                worker.start()
+                self._workers.setdefault(index, worker)
 
     def first_touch(self, arrays: Sequence[np.ndarray]) -> None:
         """Starts the workers, and has each thread write to its own rows of `arrays`, which are untouched zeros.
@@ -167,6 +164,9 @@ class ThreadPool:
             finished.acquire()
 
     def _run_worker(self, index: int, initialize: Callable[[int], None] | None, work: Callable[..., int]) -> None:
+        worker = threading.current_thread()
+        if self._workers.setdefault(index, worker) is not worker:  # An interrupted call also started one.
+            return
         cpus = get_usable_cpus()
         set_thread_affinity(cpus if self._affinity_offset < 0 else [cpus[(self._affinity_offset + index) % len(cpus)]])
         if initialize is not None:
