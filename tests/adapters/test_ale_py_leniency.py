@@ -85,6 +85,7 @@ def test_the_attribute_ale_matches():
         lambda envs: envs.ale.reset([2], [1]),
         lambda envs: type(envs)("pong", 1, frameskip=0),
         lambda envs: type(envs)("pong", 1, frameskip=4.0),
+        lambda envs: type(envs)("pong", 1, max_num_frames_per_episode=None),
         lambda envs: type(envs)("missing", 1),
     ],
 )

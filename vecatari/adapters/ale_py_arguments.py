@@ -31,6 +31,7 @@ def translate_arguments(game: str, num_envs: int, arguments: dict[str, Any]) -> 
     options |= {name: bool(normalize_value(arguments[name])) for name in ("full_action_space", "continuous")}
     threshold = arguments["continuous_action_threshold"] if options["continuous"] else 0
     options["continuous_action_threshold"] = clamp_option(threshold, 0, 1)
+    validation.validate_int("max_num_frames_per_episode", options["max_num_frames_per_episode"], 0)  # Rejects None.
     is_same_step = arguments["autoreset_mode"] in ("SameStep", AutoresetMode.SAME_STEP)
     if is_same_step and options["max_num_frames_per_episode"] == 0:
         options["max_num_frames_per_episode"] = 1  # In this mode, ale-py tests the cap only after a frame.
