@@ -20,14 +20,14 @@ def test_the_supported_versions_are_those_of_pyproject():
     assert dict(re.findall(r'"(llvmlite|numba|ale-py)([<>=][^"]*)"', pyproject)) == SUPPORTED_VERSIONS
 
 
-@pytest.mark.parametrize("version", ["0.61.2", "0.64.0", "0.69.0rc1", "1.0"])
+@pytest.mark.parametrize("version", ["0.61.2", "0.69.0rc1", "1.0"])
 def test_a_version_outside_the_range_is_rejected(monkeypatch, version):
     monkeypatch.setattr(numba, "__version__", version)
     with pytest.raises(ImportError, match=f"numba {version} is installed.*numba{SUPPORTED_VERSIONS['numba']}"):
         require_supported_version("numba")
 
 
-@pytest.mark.parametrize("version", ["0.68.0", "0.68.2rc1", "0.68.1+12.gabcdef"])
+@pytest.mark.parametrize("version", ["0.62.0", "0.68.2rc1", "0.68.1+12.gabcdef"])
 def test_a_version_inside_the_range_is_accepted(monkeypatch, version):
     monkeypatch.setattr(numba, "__version__", version)
     assert require_supported_version("numba") is None

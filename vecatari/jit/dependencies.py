@@ -4,7 +4,7 @@ import importlib
 
 from packaging.specifiers import SpecifierSet
 
-SUPPORTED_VERSIONS = {"llvmlite": ">=0.50", "numba": ">=0.68,<0.69", "ale-py": ">=0.12.1,<0.13"}
+SUPPORTED_VERSIONS = {"llvmlite": ">=0.45", "numba": ">=0.62,<0.69", "ale-py": ">=0.12.1,<0.13"}
 
 
 def require_supported_version(package: str) -> None:
