@@ -1,7 +1,8 @@
-"""Generates the files in release_0_2/, one for each kind of object that users can store with version 0.2.
+"""Generates the files in release_0_1/ and release_0_2/, one for each kind of object that users can store.
 
-The command is `python -m tests.snapshots.stored_objects`. If a test of these files fails, fix the reader; do not
-regenerate them. Each file is a gzip-compressed pickle, in which a `State` or an `ALEState` is in its byte format.
+With that release as the importable `vecatari`, `python -c "from tests.snapshots.stored_objects import main; main()"`
+adds the missing files. If a test of these files fails, fix the reader; do not regenerate them. Each file is a
+gzip-compressed pickle, in which a `State` or an `ALEState` is in its byte format.
 """
 
 import functools
@@ -10,6 +11,8 @@ import hashlib
 import importlib
 import json
 import pickle
+import signal
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -19,10 +22,11 @@ import numpy as np
 
 import vecatari
 
-DIRECTORY = Path(__file__).with_name("release_0_2")
+RELEASES = ("0_1", "0_2")
 ENV_COUNT, STEP_COUNT = 2, 45
 _SMALL = {"img_height": 21, "img_width": 20}
 _SHORT = {"max_episode_steps": 30, **_SMALL}
+_CAPPED = {"max_num_frames_per_episode": 150, **_SMALL}  # Version 0.1 has no `max_episode_steps`.
 _RAM = {"obs_type": "ram", "repeat_action_probability": 0}
 
 
@@ -32,6 +36,9 @@ class Case(NamedTuple):
     generate_results: Callable
     """Takes that object or its copy, and yields the arrays that it must reproduce."""
     library: str = "vecatari"
+    releases: tuple[str, ...] = ("0_2",)
+    """The releases whose pickle is stored."""
+    serialize: Callable = functools.partial(pickle.dumps, protocol=4)
 
 
 def _import_adapter(name):
@@ -129,6 +136,151 @@ def _make_with_options(options):
         yield envs.reset(seed=1)[0]
 
 
+def _play_sb3(envs):
+    for _ in range(STEP_COUNT):
+        *arrays, infos = envs.step(np.ones(ENV_COUNT, int))
+        yield from arrays
+        yield from (info["episode"][name] for info in infos if "episode" in info for name in "rl")
+
+
+def _reset_and_play_sb3(envs):
+    yield envs.reset()
+    yield from (info[name] for info in envs.reset_infos for name in ("lives", "seeds") if name in info)
+    yield from _play_sb3(envs)
+
+
+def _reseed_sb3(envs):
+    """Leaves a deferred seed, and actions for `step_wait`."""
+    _start(envs).seed(5)
+    envs.action_space.seed(2)
+    envs.step_async(np.full(ENV_COUNT, 3))
+    return envs
+
+
+def _finish_sb3_step(envs):
+    yield from (*envs.step_wait()[:-1], [envs.action_space.sample() for _ in range(9)], *_play_sb3(envs))
+    yield from _reset_and_play_sb3(envs)
+
+
+def _create_reseeded_sb3_atari_env():
+    """Without FIRE and no-op starts, a reset depends on whether the game has begun, and reports its seeds."""
+    arguments = {"wrapper_kwargs": {"noop_max": 0}, "env_kwargs": {"max_num_frames_per_episode": 150}}
+    envs = _start(_import_adapter("sb3").make_atari_env("MsPacmanNoFrameskip-v4", ENV_COUNT, 1, **arguments))
+    envs.seed(5)
+    return envs
+
+
+def _create_partly_seeded_tianshou():
+    envs = _start(_import_adapter("tianshou").make_vector_env("pong", ENV_COUNT, 1, **_CAPPED), _play_and_reset_subset)
+    envs.seed(5)
+    envs.reset([0])
+    return envs
+
+
+def _create_torchrl(**options):
+    env = _import_adapter("torchrl").make_env("pong", ENV_COUNT, 1, **_CAPPED, **options)
+    list(_play_torchrl(env))
+    env.set_seed(5)
+    return env
+
+
+def _play_torchrl(env):
+    def act(tensordict):
+        return tensordict.set("action", env.action_spec.zero() + 2)
+
+    rollout = env.rollout(STEP_COUNT, act, break_when_any_done=False)
+    return [rollout["next", name] for name in ("observation", "reward", "done")]
+
+
+def _create_partly_started_pool():
+    pool = _create_pool("gymnasium", seed=5)
+    pool.reset(np.array([1]))
+    return pool
+
+
+def _create_async_pool():
+    pool = _create_pool("gymnasium", batch_size=1, num_threads=1)
+    pool.async_reset()
+    return pool
+
+
+def _send_one_step(envs):
+    envs.send(np.ones(1, int))
+    return ()
+
+
+def _play_each_env(envs):
+    """Returns the first results of each env in a partial batch, which do not depend on the order of arrival."""
+    histories = [[] for _ in range(ENV_COUNT)]
+    while min(map(len, histories)) < STEP_COUNT:
+        *arrays, info = envs.recv()
+        histories[info["env_id"][0]].append(arrays)
+        envs.send(np.ones(1, int), info["env_id"])
+    return [array for history in histories for arrays in history[:STEP_COUNT] for array in arrays]
+
+
+def _create_ale_py_with_pending_results():
+    options = {"autoreset_mode": "SameStep", "max_num_frames_per_episode": 120, "grayscale": False, **_SMALL}
+    return _send_last_step(_import_adapter("ale_py").AtariVectorEnv("breakout", ENV_COUNT, **options), seed=1)
+
+
+def _serialize_from_signal_handler(envs):
+    """Steps `envs`, and returns the pickle that a handler takes during that call."""
+    pickles = []
+
+    class SignalingActions:
+        def __array__(self, dtype=None, copy=None):
+            signal.raise_signal(signal.SIGINT)
+            return np.ones(ENV_COUNT, int)
+
+    previous_handler = signal.signal(signal.SIGINT, lambda *unused: pickles.append(pickle.dumps(envs, protocol=4)))
+    envs.step(SignalingActions())
+    signal.signal(signal.SIGINT, previous_handler)
+    return pickles[-1]
+
+
+def _create_rendering_preprocess():
+    envs = vecatari.make("breakout", ENV_COUNT, render_mode="rgb_array", frameskip=1, autoreset_mode="Disabled", **_RAM)
+    return _start(vecatari.wrappers.Preprocess(envs, "render", autoreset_mode="SameStep", **_SMALL), seed=1)
+
+
+def _create_record_frames():
+    with tempfile.TemporaryDirectory() as output_directory:
+        envs = vecatari.wrappers.RecordFrames(vecatari.make("pong", ENV_COUNT, **_SMALL), output_directory, 1)
+        envs.reset(seed=1)
+    envs.folder = Path("frames")
+    return envs
+
+
+def _record_frame(envs):
+    with tempfile.TemporaryDirectory() as output_directory:
+        envs.folder = Path(output_directory)
+        (envs.folder / "env-1").mkdir()
+        return envs.step(np.ones(ENV_COUNT, int))[0], [int(path.stem) for path in envs.folder.glob("*/*.png")]
+
+
+def _create_annotated_pool():
+    pool = _create_pool("gymnasium")
+    pool.run_id, pool._owner, pool.num_envs = 7, pool, 9
+    pool.single_observation_space = gymnasium.spaces.Discrete(3)
+    pool.metadata["render_fps"] = 11
+    return pool
+
+
+def _read_annotations(pool):
+    return pool.run_id, pool._owner is pool, pool.num_envs, pool.single_observation_space.n, pool.metadata["render_fps"]
+
+
+def _make_with_spec(spec):
+    with gymnasium.make_vec(spec, ENV_COUNT, **_SMALL) as envs:
+        yield from (envs.reset(seed=1)[0], callable(gymnasium.envs.registration.load_env_creator(spec.entry_point)))
+
+
+def _make_with_fields(options):
+    with vecatari.make("breakout", ENV_COUNT, **vars(options)) as envs:
+        yield envs.reset(seed=1)[0]
+
+
 _SAME_STEP = {"autoreset_mode": "SameStep", "record_episode_statistics": True, **_SHORT}
 _play_unbatched = functools.partial(_play, row_count=None)
 
@@ -182,6 +334,50 @@ CASES = {
         lambda: vecatari.evaluate(lambda rows: np.ones(len(rows), int), ["alien"], 2, num_envs=2, max_episode_steps=99),
         lambda result: (result.scores["Alien"], result.lengths["alien"], result.seeds, round(result.mean, 6)),
     ),
+    "cropped_options": Case(
+        lambda: vecatari.make("breakout", crop=np.s_[20:, ::2], **_SMALL).options, _make_with_fields, releases=RELEASES
+    ),
+    "spec": Case(lambda: gymnasium.spec("vecatari/Pong-v5"), _make_with_spec, releases=RELEASES),
+    "batch_size": Case(
+        lambda: _start(vecatari.make("pong", ENV_COUNT, batch_size=1, **_CAPPED), _send_one_step, seed=1),
+        _play_each_env,
+        releases=RELEASES,
+    ),
+    "sb3_unstarted": Case(
+        lambda: _import_adapter("sb3").make_vec_env("breakout", ENV_COUNT, 2**70, **_CAPPED),
+        _reset_and_play_sb3,
+        "stable_baselines3",
+        RELEASES,
+    ),
+    "sb3_reseeded": Case(
+        lambda: _reseed_sb3(_import_adapter("sb3").make_vec_env("breakout", ENV_COUNT, 1, **_CAPPED)),
+        _finish_sb3_step,
+        "stable_baselines3",
+        RELEASES,
+    ),
+    "sb3_atari_env_reseeded": Case(_create_reseeded_sb3_atari_env, _reset_and_play_sb3, "stable_baselines3"),
+    "tianshou_partly_seeded": Case(_create_partly_seeded_tianshou, _play_and_reset_subset, "tianshou", RELEASES),
+    # No file is stored for TorchRL, because its pickle holds that library's internal objects.
+    "torchrl": Case(_create_torchrl, _play_torchrl, "torchrl", ()),
+    "torchrl_device": Case(lambda: _create_torchrl(device="cpu"), _play_torchrl, "torchrl", ()),
+    "envpool_partly_started": Case(_create_partly_started_pool, _play),
+    "envpool_async": Case(_create_async_pool, _play_each_env),
+    "envpool_annotated": Case(_create_annotated_pool, _read_annotations),
+    "envpool_spec": Case(
+        lambda: _import_adapter("envpool").make_spec("Pong-v5", **_SMALL),
+        lambda spec: (spec.config.img_width, spec.action_space.n, spec.state_array_spec["obs"].shape),
+    ),
+    "envpool_time_step": Case(
+        lambda: _create_pool("dm").reset(),
+        lambda time_step: (time_step.observation.obs, time_step.observation.players.env_id),
+        "dm_env",
+    ),
+    "ale_py_pending": Case(_create_ale_py_with_pending_results, _receive_and_play),
+    "preprocess_handler": Case(
+        lambda: _start(_create_preprocess(), seed=1), _play, serialize=_serialize_from_signal_handler
+    ),
+    "preprocess_render": Case(_create_rendering_preprocess, _play),
+    "record_frames": Case(_create_record_frames, _record_frame, "PIL"),
 }
 
 
@@ -193,19 +389,24 @@ def compute_results_digest(name, stored_object):
     return digest.hexdigest()[:32]
 
 
-def read_pickle(name):
-    return gzip.decompress((DIRECTORY / f"{name}.pickle.gz").read_bytes())
+def get_directory(release):
+    return Path(__file__).with_name(f"release_{release}")
+
+
+def read_manifest(release):
+    return json.loads((get_directory(release) / "manifest.json").read_text())
+
+
+def read_pickle(name, release="0_2"):
+    return gzip.decompress((get_directory(release) / f"{name}.pickle.gz").read_bytes())
 
 
 def main():
-    DIRECTORY.mkdir()
-    manifest = {}
+    release = "_".join(vecatari.__version__.split(".")[:2])
+    directory, manifest = get_directory(release), read_manifest(release)
     for name, case in CASES.items():
-        stored_object = case.create()
-        (DIRECTORY / f"{name}.pickle.gz").write_bytes(gzip.compress(pickle.dumps(stored_object, protocol=4), mtime=0))
-        manifest[name] = {"type": type(stored_object).__name__, "sha256": compute_results_digest(name, stored_object)}
-    (DIRECTORY / "manifest.json").write_text(json.dumps(manifest, indent=1) + "\n")
-
-
-if __name__ == "__main__":
-    main()
+        if release in case.releases and name not in manifest:
+            original = case.create()
+            (directory / f"{name}.pickle.gz").write_bytes(gzip.compress(case.serialize(original), mtime=0))
+            manifest[name] = {"type": type(original).__name__, "sha256": compute_results_digest(name, original)}
+    (directory / "manifest.json").write_text(json.dumps(manifest, indent=1) + "\n")

@@ -12,6 +12,9 @@ from vecatari.config.batch_spec import BatchSpec, GameName, build_batch_spec
 from vecatari.config.seeding import expand_seeds
 from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.episode.columns import STATISTIC_NAMES
+from vecatari.pickling.migration import install_old_names
+
+install_old_names()
 
 Games = GameName | Sequence[GameName]
 

@@ -95,7 +95,7 @@ class AtariTorchRLEnv(Picklable, EnvBase):
         return {"envs": self.batch}
 
     def _import_data(self, data: dict[str, Any]) -> None:
-        vars(self).update(_batch=data["envs"]._batch, batch=data["envs"])
+        self.__dict__.update(_batch=data["envs"]._batch, batch=data["envs"])
 
     def _set_seed(self, seed: int | None) -> None:
         defer_seeds(self._batch, seed)

@@ -87,8 +87,10 @@ def reduce_to_loader(object_type: type, data: dict[str, Any]) -> Reduction:
     return load_pickled, (kind, PICKLE_VERSION, data, None if object_type is base_type else object_type)
 
 
-def reduce_named_tuple(instance: Any) -> Reduction:
-    return reduce_to_loader(type(instance), instance._asdict())
+def pickle_by_fields(tuple_type: Any) -> Any:
+    """Decorates a `NamedTuple` in `CLASS_PATHS`."""
+    tuple_type.__reduce__ = lambda instance: reduce_to_loader(type(instance), instance._asdict())
+    return tuple_type
 
 
 def find_kind(object_type: type) -> tuple[str, Any]:

@@ -9,7 +9,7 @@ from vecatari.config.batch_spec import BatchSpec, build_batch_spec
 from vecatari.config.option_values import normalize_value
 from vecatari.config.options import MAX_ENVS, MAX_FRAME_CAP, MAX_FRAMESKIP, MAX_IMAGE_SIZE, MAX_NOOPS, MAX_THREADS
 from vecatari.env.drop_in_arguments import clamp_option, validate_integer
-from vecatari.pickling.loader import reduce_named_tuple
+from vecatari.pickling.loader import pickle_by_fields
 
 INT32_BOUNDS = -(2**31), 2**31 - 1
 _SHARED_OPTION_NAMES = (
@@ -24,6 +24,7 @@ _SHARED_OPTION_NAMES = (
 )
 
 
+@pickle_by_fields
 class Config(NamedTuple):
     """The options of EnvPool 1.2.5's Atari envs, in its order and with its defaults. An empty `base_path` is ale-py."""
 
@@ -53,8 +54,6 @@ class Config(NamedTuple):
     repeat_action_probability: float = 0.0
     use_inter_area_resize: bool = True
     gray_scale: bool = True
-
-    __reduce__ = reduce_named_tuple
 
 
 _INTEGER_BOUNDS: dict[str, tuple[int, int]] = {

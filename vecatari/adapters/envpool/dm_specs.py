@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 from dm_env import specs
 
-from vecatari.pickling.loader import reduce_named_tuple
+from vecatari.pickling.loader import pickle_by_fields
 
 
+@pickle_by_fields
 class Players(NamedTuple):
     env_id: Any
 
-    __reduce__ = reduce_named_tuple
 
-
+@pickle_by_fields
 class Observation(NamedTuple):
     """`TimeStep.observation`: the frames in `obs`, and the entries of the other interfaces' info."""
 
@@ -24,8 +24,6 @@ class Observation(NamedTuple):
     reward: Any
     terminated: Any
     ram: Any
-
-    __reduce__ = reduce_named_tuple
 
 
 def create_observation_spec(array_specs: Mapping[str, Any]) -> Observation:

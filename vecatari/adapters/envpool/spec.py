@@ -9,12 +9,13 @@ from vecatari.adapters.envpool.config import INT32_BOUNDS, Config, translate_con
 from vecatari.env import pickled_data
 from vecatari.env.drop_in_arguments import convert_argument_errors
 from vecatari.hardware.constants import RAM_SIZE
-from vecatari.pickling.loader import Picklable, reduce_named_tuple
+from vecatari.pickling.loader import Picklable, pickle_by_fields
 
 _FLOAT32_BOUNDS = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)  # EnvPool's, although positive.
 _PLAYER_AXIS = -1
 
 
+@pickle_by_fields
 class ArraySpec(NamedTuple):
     """The type, shape and bounds of one env's array. An axis of size -1 counts the players, of whom there is one."""
 
@@ -22,8 +23,6 @@ class ArraySpec(NamedTuple):
     shape: list[int]
     minimum: float
     maximum: float
-
-    __reduce__ = reduce_named_tuple
 
 
 def _describe_array(dtype: type, shape: list[int], bounds: tuple[float, float]) -> ArraySpec:
