@@ -35,6 +35,8 @@ nav:
   - Development:
       - architecture.md
       - testing.md
+      - benchmarks.md
+      - formats.md
 
 # `mkdocs build --strict` fails on any warning.
 validation:

@@ -1,4 +1,4 @@
-"""Splits a state's bytes into the sections that docs/snapshots.md describes, and joins them with a valid checksum."""
+"""Splits a state's bytes into the sections that docs/formats.md describes, and joins them with a valid checksum."""
 
 import itertools
 import struct

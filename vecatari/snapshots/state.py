@@ -1,4 +1,4 @@
-"""Defines `State`, the snapshot of one env, and reads and writes its byte format. docs/snapshots.md describes both."""
+"""Defines `State`, the snapshot of one env, and reads and writes its byte format. docs/formats.md specifies it."""
 
 import hashlib
 import struct

@@ -1,6 +1,6 @@
 """Replays recorded playthroughs, which reach levels that random play does not.
 
-The recordings are not distributed with the project: see docs/testing.md.
+The recordings are not distributed with the project: see docs/benchmarks.md.
 """
 
 import numpy as np
