@@ -90,6 +90,10 @@ def pass_floats_and_extra_actions(pool, handle, recv, send, step):
     return step(handle, np.arange(5.0), np.array([2.0, 0, 1]))[1]
 
 
+def pass_invalid_actions_to_envs_that_reset(pool, handle, recv, send, step):
+    return step(handle, np.array([-1, 99, 0]))[1]
+
+
 def step_after_close(pool, handle, recv, send, step):
     pool.reset()
     pool.close()
@@ -104,6 +108,7 @@ def step_after_close(pool, handle, recv, send, step):
         receive_with_the_handle_from_before_send,
         mix_with_python_calls,
         pass_floats_and_extra_actions,
+        pass_invalid_actions_to_envs_that_reset,
         step_after_close,
     ],
 )
@@ -173,13 +178,25 @@ def test_a_program_fails_after_its_pool_is_freed(engine):
         jax.block_until_ready(program(handle, ACTIONS[0]))
 
 
-def test_ale_py_functions_equal_those_of_ale_py(closing):
+@pytest.mark.parametrize(
+    ("options", "actions"),
+    [
+        ({}, ACTIONS),
+        ({"max_num_frames_per_episode": 0}, ACTIONS[:3]),
+        (
+            {"continuous": True, "continuous_action_threshold": 1.5, "full_action_space": True},
+            np.random.default_rng(0).uniform(-4, 4, (20, ENV_COUNT, 3)),
+        ),
+    ],
+    ids=["discrete", "no frames", "continuous"],
+)
+def test_ale_py_functions_equal_those_of_ale_py(closing, options, actions):
     pytest.importorskip("chex")
     results = []
     for env_type in (AtariVectorEnv, ale_py.vector_env.AtariVectorEnv):
-        handle, reset, step = closing(env_type("breakout", ENV_COUNT)).xla()
+        handle, reset, step = closing(env_type("breakout", ENV_COUNT, **options)).xla()
         handle, reset_result = reset(handle, 4)
-        results.append((reset_result, scan_steps(step, handle, ACTIONS)[1]))
+        results.append((reset_result, scan_steps(step, handle, actions)[1]))
     assert_trees_equal(*results)
 
 

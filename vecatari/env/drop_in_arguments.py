@@ -12,7 +12,7 @@ from vecatari.batch.interface import Batch
 from vecatari.config import validation
 from vecatari.config.option_values import normalize_value
 
-_MAX_STRENGTH = 64.0  # It moves a paddle over its whole range in one frame.
+MAX_STRENGTH = 64.0  # It moves a paddle over its whole range in one frame.
 
 
 class InvalidArgumentError(ValueError, TypeError, IndexError, RuntimeError, AssertionError, gymnasium.error.Error):
@@ -52,7 +52,7 @@ def replace_ignored_actions(batch: Batch, actions: np.ndarray, env_indices: np.n
 def encode_strength(strength: Any) -> np.ndarray:
     """Returns a float32 array of bounded values that move a paddle as `strength`, a number or an array, does in ALE."""
     select_minimum: Any = min if type(strength) is float else np.fmin  # NumPy is slow for one number.
-    return np.array(select_minimum(_MAX_STRENGTH, abs(strength)), np.float32)
+    return np.array(select_minimum(MAX_STRENGTH, abs(strength)), np.float32)
 
 
 def clamp_option(value: Any, low: float, high: float) -> Any:

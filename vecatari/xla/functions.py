@@ -27,11 +27,13 @@ class BatchFunctions:
     The results always have the `ending_columns` of their format, which are zero in the rows that end no episode.
     """
 
-    checks_handle = True
-    """Whether a handle is valid for one call only. Otherwise it holds the session's ID instead of counters."""
+    is_strict = True
+    """Whether a handle is valid for one call only. Otherwise it holds the session's ID instead of counters,
+    and the action of an env that resets is not validated.
+    """
 
     def __init__(
-        self, owner: object, batch: Batch, step_format: ResultFormat, reset_format: ResultFormat = NO_COLUMNS
+        self, owner: Any, batch: Batch, step_format: ResultFormat, reset_format: ResultFormat = NO_COLUMNS
     ) -> None:
         try:
             jax.devices("cpu")  # JAX's callbacks receive their operands there.
@@ -46,7 +48,7 @@ class BatchFunctions:
 
     def create_handle(self) -> jax.Array:
         """Returns the current handle of all envs."""
-        values = self._connection.read_counters() if self.checks_handle else self._connection.session_id
+        values = self._connection.read_counters() if self.is_strict else self._connection.session_id
         return jnp.asarray(np.stack(np.broadcast_arrays(np.arange(self._batch.size), values), axis=1), np.int32)
 
     def reset(self, handle: Any, seed: Any = None, reset_mask: Any = None) -> tuple[jax.Array, Any]:
@@ -60,13 +62,7 @@ class BatchFunctions:
         Returns:
             The next handle, and a tuple of the observations and the info.
         """
-        handle = self._validate_handle(handle)
-        mask = encode_mask(reset_mask, len(handle))
-        has_base_seed, seeds = encode_seeds(seed, mask)
-        operation = Operation.RESET_FROM_BASE_SEED if has_base_seed else Operation.RESET
-        start = Start.NEW_GAME if reset_mask is None else Start.NEXT_EPISODE
-        operands = None, seeds, mask.astype(np.int32)
-        return self._run(operation, self._reset_format, self._count_rows(handle), handle, *operands, start=start)
+        return self._reset(self._reset_format, handle, seed, reset_mask)
 
     def step(self, handle: Any, actions: Any) -> tuple[jax.Array, Any]:
         """Steps the envs of `handle`, or with a `batch_size` those that the latest call returned.
@@ -81,8 +77,17 @@ class BatchFunctions:
         handle = self._validate_handle(handle)
         row_count = self._count_rows(handle)
         operation = Operation.STEP_RETURNED if self._is_partial else Operation.STEP
-        operands = encode_actions(actions, row_count, self._threshold)
+        operands = self._encode_actions(actions, row_count)
         return self._run(operation, self._step_format, row_count, handle, None, *operands)
+
+    def _reset(self, result_format: ResultFormat, handle: Any, seed: Any, reset_mask: Any) -> tuple[jax.Array, Any]:
+        handle = self._validate_handle(handle)
+        mask = encode_mask(reset_mask, len(handle))
+        has_base_seed, seeds = encode_seeds(seed, mask)
+        operation = Operation.RESET_FROM_BASE_SEED if has_base_seed else Operation.RESET
+        start = Start.NEW_GAME if reset_mask is None else Start.NEXT_EPISODE
+        operands = None, seeds, mask.astype(np.int32)
+        return self._run(operation, result_format, self._count_rows(handle), handle, *operands, start=start)
 
     def _validate_handle(self, handle: Any) -> jax.Array:
         handle = validate_handle(handle)
@@ -91,6 +96,9 @@ class BatchFunctions:
                 f"with a batch_size, a call needs the whole handle of {self._batch.size} rows, got {len(handle)}"
             )
         return handle
+
+    def _encode_actions(self, actions: Any, row_count: int) -> list[Any]:
+        return encode_actions(actions, row_count, self._threshold)
 
     def _count_rows(self, env_items: Any) -> int:
         """Returns the length of the results of a call that has one of `env_items` for each of its envs."""
@@ -117,7 +125,7 @@ class BatchFunctions:
             dtype = jax.dtypes.canonicalize_dtype(requested_dtype or column_dtype)
             columns.append((list(column_types).index(name), get_conversion(column_dtype, dtype)))
             item_types.append((shape, dtype))
-        settings = self._connection.layout, self.checks_handle, self._threshold is not None
+        settings = self._connection.layout, self.is_strict, self._threshold is not None
         spec = RequestSpec(*settings, operation, start, row_count, tuple(columns), tuple(item_types))
         handle, observations, *arrays = run_request(spec, self._get_session_id(handle), handle, *operands)
         return handle, result_format.convert(observations, build_tree(tree, iter(arrays)))

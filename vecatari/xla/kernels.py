@@ -73,7 +73,7 @@ REQUEST = struct(
     layout=np.int64,
     operation=np.int64,
     start=np.int64,  # The Start of a reset.
-    checks_handle=np.int64,  # If it is False, the handle only orders the calls, and is returned unchanged.
+    is_strict=np.int64,  # If False, the handle is returned unchanged, and an env that resets takes any action.
     has_strengths=np.int64,
     handle_row_count=np.int64,
     env_count=np.int64,  # The length of the last three operands.
@@ -158,7 +158,7 @@ def _run_call(session: Session, control: Control, request: Request, operands: Ar
         )
     while control.is_running:  # Ctrl-C has interrupted a Python call.
         kernels.wait_for_rows(control)
-    status = _validate_handle(session, control, handle) if request.checks_handle else 0
+    status = _validate_handle(session, control, handle) if request.is_strict else 0
     if status < 0:
         return status
 
@@ -194,7 +194,7 @@ def _validate_handle(session: Session, control: Control, handle: Array) -> int:
 @kernel
 def _write_handle(session: Session, request: Request, handle: Array, next_handle: Array) -> None:
     copy_items(next_handle, 0, handle, 0, len(handle))
-    for row in range(len(handle) // 2 if request.checks_handle else 0):
+    for row in range(len(handle) // 2 if request.is_strict else 0):
         as_array(session.counters, np.int32)[handle[2 * row]] += 1
         next_handle[2 * row + 1] += 1
 
@@ -227,7 +227,9 @@ def _begin_step(control: Control, request: Request, operands: Array, direct_obse
     if status < 0:
         return status
     for row in range(count):
-        as_array(control.action_indices, np.int64)[row] = view_array(operands[3], 4 * count, np.int32)[row]
+        is_ignored = not request.is_strict and _resets_on_step(control, as_array(control.env_indices, np.int64)[row])
+        action_index = 0 if is_ignored else view_array(operands[3], 4 * count, np.int32)[row]
+        as_array(control.action_indices, np.int64)[row] = action_index
     delivery = Delivery.QUEUE if request.operation == Operation.SEND else Delivery.QUEUE_AND_RECEIVE
     delivery = Delivery.DIRECT if direct_observations else delivery
     strengths = operands[4] if request.has_strengths else 0
@@ -235,6 +237,12 @@ def _begin_step(control: Control, request: Request, operands: Array, direct_obse
     if status == Status.INVALID_ACTION and request.has_strengths:
         return kernels.reject(control, Error.INVALID_CONTINUOUS_ACTION.value, control.error_values[1], 0, 0)
     return status
+
+
+@kernel
+def _resets_on_step(control: Control, env_index: int) -> bool:
+    started, needs_reset = as_array(control.started, np.uint8), as_array(control.needs_reset, np.uint8)
+    return 0 <= env_index < len(started) and (needs_reset[env_index] != 0 or started[env_index] == 0)
 
 
 @kernel

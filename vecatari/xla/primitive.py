@@ -25,7 +25,7 @@ class RequestSpec(NamedTuple):
     """
 
     layout: int
-    checks_handle: bool
+    is_strict: bool
     has_strengths: bool
     operation: Operation
     start: int
@@ -101,7 +101,7 @@ def _call_host(*operands: jax.Array, spec: RequestSpec) -> list[jax.Array]:
 
 def _encode_request(spec: RequestSpec, handle: Any, env_indices: Any) -> np.ndarray:
     request, column_count = np.zeros(1, REQUEST), len(spec.columns)
-    for name in ("layout", "operation", "start", "checks_handle", "has_strengths", "row_count"):
+    for name in ("layout", "operation", "start", "is_strict", "has_strengths", "row_count"):
         request[name] = getattr(spec, name)
     request["first_session"], request["column_count"] = FIRST_SESSION_ADDRESS, column_count
     request["handle_row_count"], request["env_count"] = handle.shape[0], env_indices.shape[0]

@@ -8,13 +8,13 @@ import numpy as np
 from vecatari.adapters.envpool.actions import split_action_dict
 from vecatari.xla.functions import NO_COLUMNS, BatchFunctions
 from vecatari.xla.kernels import Operation
-from vecatari.xla.operands import convert_numbers, encode_actions
+from vecatari.xla.operands import convert_numbers
 
 
 class EnvPoolFunctions(BatchFunctions):
     """As in EnvPool, a handle only orders the calls, and actions beyond the last env are ignored."""
 
-    checks_handle = False
+    is_strict = False
 
     def recv(self, handle: Any) -> tuple[jax.Array, Any]:
         handle = self._validate_handle(handle)
@@ -40,4 +40,4 @@ class EnvPoolFunctions(BatchFunctions):
         if self._is_partial and actions.shape == (self._batch.batch_size,):  # EnvPool sends only that many envs.
             count = min(count, len(actions))
         actions = actions[:count] if actions.ndim else actions
-        return handle, env_id, *encode_actions(actions, count, self._threshold)
+        return handle, env_id, *self._encode_actions(actions, count)
