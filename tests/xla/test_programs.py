@@ -4,7 +4,6 @@ import gc
 import os
 import subprocess
 import sys
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -100,19 +99,15 @@ def test_program_of_closed_envs_does_not_step_later_envs(make_started):
     jax.block_until_ready(step(handle, NOOPS))
 
 
-def test_closed_envs_leave_no_memory():
-    def measure_after_rounds(round_count):
+def test_closed_envs_leave_no_objects():
+    def count_objects_after_rounds(round_count):
         for _ in range(round_count):
             with vecatari.make("Pong", 2, obs_type="ram", num_threads=1) as envs:
                 handle, reset, step = envs.xla()
                 scan_steps(step, reset(handle, 0)[0], NOOPS[None])
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        del envs, handle, reset, step
+        gc.collect(), gc.collect()  # JAX's weakly keyed caches release their values in the first collection.
+        return len(gc.get_objects())
 
-    measure_after_rounds(1)
-    tracemalloc.start()
-    try:
-        baseline = measure_after_rounds(4)
-        assert measure_after_rounds(8) - baseline < 8 * 2000  # The noise of dicts that resize and of free lists.
-    finally:
-        tracemalloc.stop()
+    baseline = count_objects_after_rounds(2)
+    assert count_objects_after_rounds(8) - baseline < 8
