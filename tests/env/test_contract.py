@@ -149,7 +149,7 @@ def test_results_are_independent_of_the_copy_option(make, mode):
 
 @pytest.mark.parametrize(("copy", "batch_size"), [(False, 0), (False, 1), (True, 0)])
 def test_only_copies_allocate_observations(make, monkeypatch, copy, batch_size):
-    monkeypatch.setattr("vecatari.batch.results.np", np)  # Guarded arrays would add their own allocations.
+    monkeypatch.setattr("vecatari.batch.outputs.np", np)  # Guarded arrays would add their own allocations.
     envs = make("Pong", 2, copy=copy, batch_size=batch_size, autoreset_mode="SameStep", **SHORT_EPISODES)
     envs.reset(seed=0)
     actions = envs.action_space.sample()

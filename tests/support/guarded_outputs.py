@@ -5,7 +5,7 @@ import types
 import numpy as np
 
 from vecatari.backends.cpu import batch
-from vecatari.batch import array_pool, outputs, results
+from vecatari.batch import array_pool, outputs
 from vecatari.jit.pointers import allocate
 from vecatari.preprocessing import rgb
 from vecatari.wrappers import preprocess
@@ -37,7 +37,7 @@ class _GuardedNumpy:
 
 
 def guard_outputs(monkeypatch):
-    for module in (array_pool, outputs, results, preprocess):
+    for module in (array_pool, outputs, preprocess):
         monkeypatch.setattr(module, "np", _GuardedNumpy())
     # The kernel in rgb.py must be compiled with the real `np`, so only this function gets other globals.
     monkeypatch.setattr(

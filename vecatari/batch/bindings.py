@@ -6,16 +6,15 @@ No signal handler runs inside one, and a fork by another thread sees a call eith
 import numpy as np
 
 from vecatari.batch import kernels
-from vecatari.batch.control import CONTROL, Control, Status
-from vecatari.batch.gather import SELECTOR, gather_column, gather_observations
+from vecatari.batch.control import CONTROL, Control, Status, Threads
+from vecatari.batch.gather import gather_column, gather_observations
 from vecatari.batch.jobs import LIBRARY
 from vecatari.batch.result_queue import push_env
+from vecatari.batch.selection import NODE, NODE_SIZE
 from vecatari.jit import inline, kernel, to_int64
-from vecatari.jit.cpython import NDARRAY, Ndarray, get_argument
+from vecatari.jit.cpython import NDARRAY, Ndarray, get_argument, get_int_argument, get_length
 from vecatari.jit.intrinsics import call_address
 from vecatari.jit.pointers import Address, Array, as_array, as_struct, get_address, view_array
-
-_SELECTOR_SIZE = SELECTOR.itemsize
 
 builtin = LIBRARY.export(NDARRAY, int, int)
 
@@ -31,7 +30,9 @@ def begin_step(bound_array: Ndarray, arguments: Address, argument_count: int) ->
     status = Status.UNSUPPORTED_ARGUMENT.value
     if count > 0 and _read_integers(control, get_argument(arguments, 2), control.action_indices.address) == count:
         strengths, observations = _get_data(control, arguments, 3), _get_data(control, arguments, 4)
-        status = kernels.begin_step(control, _get_int(control, arguments, 0), count, strengths, observations)
+        status = kernels.begin_step(
+            control, get_int_argument(control.python, arguments, 0), count, strengths, observations
+        )
     return _create_int(control, status)
 
 
@@ -39,7 +40,7 @@ def begin_step(bound_array: Ndarray, arguments: Address, argument_count: int) ->
 def begin_start(bound_array: Ndarray, arguments: Address, argument_count: int) -> Address:
     """`begin_start(delivery, start, env_indices, seeds, observations)`. `seeds` may be None."""
     control = as_struct(bound_array.data, CONTROL)
-    delivery, start = _get_int(control, arguments, 0), _get_int(control, arguments, 1)
+    delivery, start = get_int_argument(control.python, arguments, 0), get_int_argument(control.python, arguments, 1)
     seeds, observations = _get_data(control, arguments, 3), _get_data(control, arguments, 4)
     count = _read_env_indices(control, get_argument(arguments, 2))
     status = count if count < 0 else kernels.begin_start(control, delivery, start, count, seeds, observations)
@@ -70,7 +71,7 @@ def wait_for_rows(bound_array: Ndarray, arguments: Address, argument_count: int)
 
 @builtin
 def gather_rows(bound_array: Ndarray, arguments: Address, argument_count: int) -> Address:
-    """`gather_rows(env_indices, observations, selectors, *arrays)` fills one of `arrays` for each of `selectors`.
+    """`gather_rows(env_indices, observations, nodes)` fills the arrays that a Selection has just allocated.
 
     `env_indices` is a contiguous int64 array, or None for the rows of the current call. `observations` may be None.
     """
@@ -78,18 +79,27 @@ def gather_rows(bound_array: Ndarray, arguments: Address, argument_count: int) -
     rows, has_all_rows = as_array(control.rows, np.int64)[: control.row_count], control.has_all_rows
     if _get_data(control, arguments, 0):
         env_indices = get_argument(arguments, 0)
-        rows, has_all_rows = view_array(env_indices.data, 8 * _read_int64(env_indices.shape), np.int64), 0
-    for index in range(argument_count - 3):
-        selector = as_struct(get_argument(arguments, 2).data + index * _SELECTOR_SIZE, SELECTOR)
-        gather_column(selector, rows, has_all_rows, get_argument(arguments, index + 3).data)
+        rows, has_all_rows = view_array(env_indices.data, 8 * get_length(env_indices), np.int64), 0
+    node_array = get_argument(arguments, 2)
+    nodes = view_array(node_array.data, NODE_SIZE * get_length(node_array), NODE)
+    for index in range(len(nodes)):
+        if nodes[index].target:
+            gather_column(nodes[index].selector, rows, has_all_rows, nodes[index].target)
     if _get_data(control, arguments, 1):
         _gather_without_gil(control, rows, _get_data(control, arguments, 1))
     return _create_int(control, 0)
 
 
-@LIBRARY.export(CONTROL)
-def synchronize(control: Control) -> bool:
-    return kernels.synchronize(control)
+@builtin
+def synchronize(bound_array: Ndarray, arguments: Address, argument_count: int) -> Address:
+    """Returns 0 if all tasks have finished within a time slice, or else a Status."""
+    control = as_struct(bound_array.data, CONTROL)
+    if control.threads == Threads.NONE:
+        return _create_int(control, Status.NEEDS_THREADS.value)
+    thread_state = call_address(control.python.PyEval_SaveThread, ())
+    has_finished = kernels.synchronize(control)
+    call_address(control.python.PyEval_RestoreThread, (thread_state,))
+    return _create_int(control, 0 if has_finished else Status.RUNNING.value)
 
 
 @LIBRARY.export(CONTROL)
@@ -123,7 +133,7 @@ def _read_integers(control: Control, array: Ndarray, target: Address) -> int:
     python = control.python
     if array.type != python.ndarray_type or array.ndim != 1:
         return Status.UNSUPPORTED_ARGUMENT.value
-    length, is_int64 = _read_int64(array.shape), array.dtype == python.int64_dtype
+    length, is_int64 = get_length(array), array.dtype == python.int64_dtype
     if length > control.started.size or not (is_int64 or array.dtype == python.int32_dtype):
         return Status.UNSUPPORTED_ARGUMENT.value
     for index in range(length):
@@ -138,11 +148,6 @@ def _get_data(control: Control, arguments: Address, index: int) -> Address:
     """Returns the address of the data of an argument that is an ndarray, or 0 for None."""
     argument = get_argument(arguments, index)
     return 0 if get_address(argument) == control.python.none else argument.data
-
-
-@inline
-def _get_int(control: Control, arguments: Address, index: int) -> int:
-    return call_address(control.python.PyLong_AsLongLong, (get_address(get_argument(arguments, index)),))
 
 
 @inline

@@ -86,6 +86,7 @@ class Batch(abc.ABC):
         self._begin_receive = create_builtin(bindings.begin_receive, self.control)
         self._finish_receive = create_builtin(bindings.finish_receive, self.control)
         self._wait_for_rows = create_builtin(bindings.wait_for_rows, self.control)
+        self._wait_for_tasks = create_builtin(bindings.synchronize, self.control)
         self._cancel_call = functools.partial(bindings.cancel_call.call, self.control_address)  # No Python code runs.
 
     @lazy_attribute
@@ -159,7 +160,7 @@ class Batch(abc.ABC):
 
     def read(self, result_format: ResultFormat, env_indices: np.ndarray) -> Any:
         """Returns the latest results of `env_indices` in new arrays, without the `ending_columns`."""
-        return self._read("read", self._gather_latest, result_format, env_indices)
+        return self.guard.run("read", self._gather_latest, result_format, env_indices)
 
     def clone(self, env_indices: np.ndarray, compact: bool = False) -> list[State]:
         return self._read_envs("clone_state", self._clone, env_indices, compact)
@@ -401,10 +402,9 @@ class Batch(abc.ABC):
 
     def _synchronize(self) -> None:
         """Waits for all tasks. The results of steps that were sent stay pending."""
-        if self.control["threads"][0] == Threads.NONE:
-            self._start_threads(Threads.FOREGROUND)
-        while not bindings.synchronize.call(self.control_address):
-            pass
+        while status := self._wait_for_tasks():
+            if status == Status.NEEDS_THREADS:
+                self._start_threads(Threads.FOREGROUND)
 
     def _release_threads(self) -> None:
         self._synchronize()

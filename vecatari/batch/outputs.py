@@ -8,7 +8,8 @@ import numpy as np
 from vecatari.batch import bindings
 from vecatari.batch.array_pool import ArrayPool
 from vecatari.batch.memory import BatchMemory
-from vecatari.batch.results import ResultFormat, Selection
+from vecatari.batch.results import ResultFormat
+from vecatari.batch.selection import Selection
 from vecatari.config import validation
 from vecatari.jit.cpython import create_builtin
 from vecatari.jit.pointers import allocate
@@ -51,16 +52,16 @@ class BatchOutputs:
         If `is_direct` is set, the envs write to `observations`. Otherwise that is None or the caller's `out`.
         """
         selection, ending_selection = self._selections.get(result_format) or self._select_columns(result_format)
-        arrays, values = selection.allocate_arrays(row_count)
+        values = selection.allocate_arrays(row_count)
         if observations is None:
             observations = self._acquire_rows(row_count)
         elif len(observations) > row_count:
             observations = observations[:row_count]
         ended_count = wait()
-        self._gather_rows(None, None if is_direct else observations, selection.selectors, *arrays)
+        self._gather_rows(None, None if is_direct else observations, selection.nodes)
         if ended_count and result_format.ending_columns:
-            arrays, endings = ending_selection.allocate_arrays(row_count)
-            self._gather_rows(None, None, ending_selection.selectors, *arrays)
+            endings = ending_selection.allocate_arrays(row_count)
+            self._gather_rows(None, None, ending_selection.nodes)
             values |= endings
         return result_format.convert(observations, values)
 
@@ -68,14 +69,14 @@ class BatchOutputs:
         """Returns the latest results of `env_indices`, which are not stepping, without the `ending_columns`."""
         rows = np.ascontiguousarray(env_indices, np.int64)
         selection, _ = self._selections.get(result_format) or self._select_columns(result_format)
-        arrays, values = selection.allocate_arrays(len(rows))
+        values = selection.allocate_arrays(len(rows))
         observations = np.empty((len(rows), *self._shape), self._dtype)
-        self._gather_rows(rows, observations, selection.selectors, *arrays)
+        self._gather_rows(rows, observations, selection.nodes)
         return result_format.convert(observations, values)
 
     def _select_columns(self, result_format: ResultFormat) -> tuple[Selection, Selection]:
         selection, ending_selection = (
-            Selection(tree, self._memory.columns, self._reused_arrays)
+            Selection(tree, self._memory.control, self._memory.columns, self._reused_arrays)
             for tree in (result_format.columns, result_format.ending_columns)
         )
         return self._selections.setdefault(result_format, (selection, ending_selection))

@@ -35,7 +35,13 @@ PYTHON_API = struct(
     PyLong_FromLongLong=np.int64,
     PyEval_SaveThread=np.int64,
     PyEval_RestoreThread=np.int64,
+    PyDict_New=np.int64,
+    PyDict_SetItem=np.int64,
+    Py_IncRef=np.int64,
+    Py_DecRef=np.int64,
     perf_counter=np.int64,
+    array_zeros=np.int64,
+    array_empty=np.int64,
     none=np.int64,
     ndarray_type=np.int64,
     int32_dtype=np.int64,
@@ -44,6 +50,7 @@ PYTHON_API = struct(
 """The addresses of the C functions and the objects that such kernels need."""
 
 _METH_FASTCALL = 0x80
+_NUMPY_API_INDICES = 183, 184  # PyArray_Zeros and PyArray_Empty, in the table that is part of NumPy's ABI.
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -60,6 +67,9 @@ allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ct
 _create_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
     ("PyCFunction_NewEx", ctypes.pythonapi)
 )
+_open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_int64), ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 
 def get_api_address(name: str) -> int:
@@ -67,12 +77,15 @@ def get_api_address(name: str) -> int:
     return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
 
 
+@build_once
 def describe_python_api() -> tuple[int, ...]:
     """Returns the value of a PYTHON_API struct."""
     functions = [get_api_address(name) for name in PYTHON_API.names or () if name.startswith("Py")]
     perf_counter = "PyTime_PerfCounterRaw" if sys.version_info >= (3, 13) else "_PyTime_GetPerfCounter"
     objects = None, np.ndarray, np.dtype(np.int32), np.dtype(np.int64)
-    return (*functions, get_api_address(perf_counter), *map(id, objects))
+    numpy_api = _open_capsule(np.frombuffer.__self__._ARRAY_API, None)  # type: ignore[attr-defined]
+    functions += [get_api_address(perf_counter), *(numpy_api[index] for index in _NUMPY_API_INDICES)]
+    return (*functions, *map(id, objects))
 
 
 @inline
@@ -81,6 +94,16 @@ def read_perf_counter(python: Struct) -> float:
     nanoseconds = allocate_on_stack(1, np.int64)
     nanoseconds[0] = 0
     return (call_address(python.perf_counter, (get_address(nanoseconds),)) + nanoseconds[0]) * 1e-9
+
+
+@inline
+def get_int_argument(python: Struct, arguments: Address, index: int) -> int:
+    return call_address(python.PyLong_AsLongLong, (get_address(get_argument(arguments, index)),))
+
+
+@inline
+def get_length(array: Ndarray) -> int:
+    return view_array(array.shape, 8, np.int64)[0]
 
 
 @inline

@@ -144,8 +144,7 @@ class CpuBatch(Batch):
     def _clone(self, env_indices: np.ndarray, compact: bool) -> list[State]:
         """A signal handler that interrupts a clone finds no idle serializer, and creates another."""
         cloner = self._idle_cloners.pop() if self._idle_cloners else self._create_serializer()
-        run_job = functools.partial(self._pool_owner.get_pool().run, caller_participates=True)
-        states = cloner.clone(run_job, env_indices, compact)
+        states = cloner.clone(self._pool_owner.get_pool().run, env_indices, compact)
         self._idle_cloners.append(cloner)
         return states
 
@@ -153,7 +152,7 @@ class CpuBatch(Batch):
         return self.engine.abis["ram"][env_indices, :RAM_SIZE]
 
     def _get_screens(self, env_indices: np.ndarray) -> tuple[np.ndarray, ...]:
-        self._pool_owner.get_pool().run(kernels.render_screen, env_indices, 0, caller_participates=True)
+        self._pool_owner.get_pool().run(kernels.render_screen, env_indices, 0)
         addresses = self.engine.abis["latest"][env_indices].tolist()
         hardware_specs = (self.batch_spec.games[index].hardware for index in env_indices)
         return tuple(

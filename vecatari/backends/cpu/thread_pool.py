@@ -107,7 +107,7 @@ class ThreadPool:
         return int(self._queues["tail"].sum() - self._queues["finished"].sum())
 
     def run(
-        self, job: Export | PythonJob, indices: np.ndarray | None, argument: int, *, caller_participates: bool
+        self, job: Export | PythonJob, indices: np.ndarray | None, argument: int, *, caller_participates: bool = True
     ) -> None:
         """Runs `job` for `indices`, or for all if that is None, in a pool that has no unfinished task.
 
