@@ -64,7 +64,7 @@ def test_the_consoles_of_a_freed_pair_are_checked():
 def test_a_kernel_that_overruns_the_default_observations_is_detected(closing):
     envs = closing(vecatari.make("Pong", 2))
     assert_guarded(envs.reset(seed=0)[0])
-    envs._batch.control["batch"]["observation_size"] += 1  # Shifts env 1's row by one byte.
+    envs._batch.control["context"]["observation_size"] += 1  # Shifts env 1's row by one byte.
     envs.step([0, 0])
     assert not are_guards_intact()
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from vecatari.batch.result_queue import RESULT_QUEUE
-from vecatari.episode.structs import BATCH
+from vecatari.episode.structs import CONTEXT
 from vecatari.jit import struct
 from vecatari.jit.cpython import PYTHON_API
 from vecatari.jit.pointers import BUFFER, Struct
@@ -70,7 +70,7 @@ MESSAGES = {
 """The placeholders take the items of `CONTROL.error_values`."""
 
 CONTROL = struct(
-    batch=BATCH,  # First, so that the address of a CONTROL is also the context of the episode jobs.
+    context=CONTEXT,  # First, so that the address of a CONTROL is also the context of the episode jobs.
     queue=RESULT_QUEUE,
     # These have one item for each env.
     started=BUFFER,  # bool: whether it has been reset or restored.

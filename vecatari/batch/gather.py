@@ -54,7 +54,7 @@ def gather_column(selector: Selector, rows: Array, has_all_rows: int, target: Ad
 @kernel
 def gather_observations(control: Control, rows: Array, target: Address) -> None:
     """Writes the observations of the idle envs `rows` to `target`. An env that is not started shows zeros."""
-    size = control.batch.observation_size
+    size = control.context.observation_size
     for row in range(len(rows)):
         env_index, row_address = rows[row], target + row * size
         if not as_array(control.started, np.uint8)[env_index]:

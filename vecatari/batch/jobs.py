@@ -50,7 +50,7 @@ def run_observe(control: Control, env_index: int, observations: Address, thread_
         call_address(control.observe_env, (get_address(control), env_index, observations, thread_index))
         _record_output(control, env_index, observations)
     else:
-        size = control.batch.observation_size
+        size = control.context.observation_size
         fill_bytes(view_array(observations + env_index * size, size, np.uint8), 0, size, 0)
 
 

@@ -53,11 +53,13 @@ def begin_step(control: Control, delivery: int, count: int, strengths: Address, 
         if action < 0:
             max_index = _count_actions(control, env_index) - 1
             return reject(control, Status.INVALID_ACTION.value, action_index, env_index, max_index)
-        if needs_reset[env_index] and control.batch.autoreset == Autoreset.Disabled:
+        if needs_reset[env_index] and control.context.autoreset == Autoreset.Disabled:
             return reject(control, Status.NEEDS_RESET.value, env_index, 0, 0)
-        as_array(control.batch.actions, np.int32)[env_index] = action
+        as_array(control.context.actions, np.int32)[env_index] = action
         if strengths:
-            as_array(control.batch.strengths, np.float32)[env_index] = view_array(strengths, 4 * count, np.float32)[row]
+            as_array(control.context.strengths, np.float32)[env_index] = view_array(strengths, 4 * count, np.float32)[
+                row
+            ]
         unstarted_count += not started[env_index]
         reset_count += needs_reset[env_index] != 0
 
@@ -243,7 +245,7 @@ def _order_tasks(control: Control, env_indices: Array, count: int, reset_count: 
 @kernel
 def _submit(control: Control, job: Address, observations: Address, count: int, participates: int) -> None:
     if control.records_time:
-        control.batch.time = read_perf_counter(control.python)
+        control.context.time = read_perf_counter(control.python)
     if control.pool:
         task_indices = control.task_indices.address
         call_address(control.submit, (control.pool, job, observations, task_indices, count, to_int64(participates)))

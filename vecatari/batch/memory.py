@@ -61,7 +61,7 @@ class BatchMemory:
         control["batch_size"] = control["returned_count"] = options.batch_size or size
         control["observations"] = get_array_address(self.observations)
         control["records_time"] = options.record_episode_statistics
-        context = control["batch"]
+        context = control["context"]
         write_settings(context, options)
         context["observation_size"], context["columns"] = plan.nbytes, describe_buffer(self._column_structs)
         context["final_observations"] = get_array_address(self.columns["final_obs"])

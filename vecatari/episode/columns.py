@@ -9,7 +9,7 @@ import numpy as np
 
 from vecatari.engines.abi import CONSOLE_ABI
 from vecatari.episode.results import COLUMN, DETAILS, INFO, RESULT, STATISTICS
-from vecatari.episode.structs import BatchStruct, Env
+from vecatari.episode.structs import Context, Env
 from vecatari.hardware.constants import RAM_SIZE
 from vecatari.jit import inline, kernel
 from vecatari.jit.pointers import (
@@ -74,12 +74,12 @@ def allocate_columns(env_count: int) -> tuple[dict[str, np.ndarray], Any]:
 
 
 @kernel
-def write_columns(batch: BatchStruct, env: Env, env_index: int, field_count: int) -> None:
+def write_columns(context: Context, env: Env, env_index: int, field_count: int) -> None:
     """Copies `env.result` to row `env_index` of the first `field_count` columns, and the RAM to that of the last."""
-    ram_column = as_array(as_array(batch.columns, COLUMN)[FIELD_COUNT].data, np.uint8)
+    ram_column = as_array(as_array(context.columns, COLUMN)[FIELD_COUNT].data, np.uint8)
     copy_items(ram_column, env_index * RAM_SIZE, as_struct(env.abi, CONSOLE_ABI).ram, 0, RAM_SIZE)
     for column_index in range(field_count):
-        column = as_array(batch.columns, COLUMN)[column_index]
+        column = as_array(context.columns, COLUMN)[column_index]
         field_address = get_address(env.result) + column.result_offset
         if column.item_size == 8:
             _update_item(column, env_index, field_address, np.int64)

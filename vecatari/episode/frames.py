@@ -3,7 +3,7 @@
 from vecatari.engines import abi as engine
 from vecatari.engines.abi import CONSOLE_ABI, ConsoleAbi
 from vecatari.episode.pcg64 import draw_int
-from vecatari.episode.structs import BatchStruct, Env
+from vecatari.episode.structs import Context, Env
 from vecatari.games.rollover import correct_reward, read_counter
 from vecatari.hardware.framebuffer import SCREEN
 from vecatari.jit import inline, kernel, to_int64
@@ -16,45 +16,45 @@ _PREFETCH_SIZE = SCREEN.itemsize
 
 
 @kernel
-def repeat_action(batch: BatchStruct, env: Env, action: int, strength: float, frame_limit: int) -> int:
+def repeat_action(context: Context, env: Env, action: int, strength: float, frame_limit: int) -> int:
     """Repeats `action` for one frame skip or `frame_limit` frames. Returns the number of frames emulated."""
     abi, episode = as_struct(env.abi, CONSOLE_ABI), env.episode
     abi.strength, first_frame = strength, abi.episode_frame_number
-    for remaining_frames in range(min(draw_int(env.rng, batch.skip_low, batch.skip_high), frame_limit), 0, -1):
-        if not batch.observes_ram:
+    for remaining_frames in range(min(draw_int(env.rng, context.skip_low, context.skip_high), frame_limit), 0, -1):
+        if not context.observes_ram:
             abi.prefetch_address = _get_prefetch_address(env, abi, remaining_frames)
         emulate_frame(env, abi, action)
-        if batch.stop_skip_at_end and engine.is_finished(abi):
+        if context.stop_skip_at_end and engine.is_finished(abi):
             break
-        if batch.stop_skip_at_life_loss and is_life_lost(batch, abi, episode.lives):
+        if context.stop_skip_at_life_loss and is_life_lost(context, abi, episode.lives):
             break
-    episode.ended = engine.is_finished(abi) or (batch.episodic_life and is_life_lost(batch, abi, episode.lives))
+    episode.ended = engine.is_finished(abi) or (context.episodic_life and is_life_lost(context, abi, episode.lives))
     episode.lives = abi.lives
     return max(1, abi.episode_frame_number - first_frame)
 
 
 @inline
-def is_life_lost(batch: BatchStruct, abi: ConsoleAbi, previous_lives: int) -> bool:
+def is_life_lost(context: Context, abi: ConsoleAbi, previous_lives: int) -> bool:
     """By default the last life does not count, since some games show 0 lives for a while before they end."""
-    return abi.lives < previous_lives and (abi.lives > 0 or batch.count_last_life)
+    return abi.lives < previous_lives and (abi.lives > 0 or context.count_last_life)
 
 
 @kernel
-def is_capped(batch: BatchStruct, env: Env) -> bool:
+def is_capped(context: Context, env: Env) -> bool:
     return (
         engine.is_truncated(as_struct(env.abi, CONSOLE_ABI))
-        or 0 < batch.max_steps <= env.progress.step_count
-        or 0 < batch.max_step_frames <= env.progress.frame_count
+        or 0 < context.max_steps <= env.progress.step_count
+        or 0 < context.max_step_frames <= env.progress.frame_count
     )
 
 
 @kernel
-def is_game_finished(batch: BatchStruct, env: Env) -> bool:
+def is_game_finished(context: Context, env: Env) -> bool:
     """Whether the env's next episode will be a new game, rather than the next life of this one."""
     return (
         as_struct(env.abi, CONSOLE_ABI).game_over != 0
-        or is_capped(batch, env)
-        or (env.episode.ended and batch.life_loss_ends_game)
+        or is_capped(context, env)
+        or (env.episode.ended and context.life_loss_ends_game)
     )
 
 
@@ -80,12 +80,12 @@ def _get_prefetch_address(env: Env, abi: ConsoleAbi, remaining_frames: int) -> A
 
 
 @kernel
-def push_observation(batch: BatchStruct, env: Env, frame_count: int, workspace: Workspace) -> None:
+def push_observation(context: Context, env: Env, frame_count: int, workspace: Workspace) -> None:
     """Adds the RAM or the screen to the frame stack. Two screens are pooled only if `frame_count` is above 1."""
     abi = as_struct(env.abi, CONSOLE_ABI)
     latest_address = previous_address = get_address(abi.ram)
-    if not batch.observes_ram:
-        is_pooled = batch.maxpool and frame_count > 1
+    if not context.observes_ram:
+        is_pooled = context.maxpool and frame_count > 1
         engine.render_frame(abi, is_pooled)
         latest_address, previous_address = abi.latest, abi.previous if is_pooled else abi.latest
     push_frame(as_struct(env.plan, PLAN), env.stack, latest_address, previous_address, workspace)

@@ -1,4 +1,4 @@
-"""Translates the episode options into the fields of the BATCH and ENV structs."""
+"""Translates the episode options into the fields of the CONTEXT and ENV structs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,8 +8,8 @@ from vecatari.episode.structs import Autoreset, SeedMethod, StartOperation
 from vecatari.hardware.actions import Action
 
 
-def write_settings(batch: Any, options: Options) -> None:
-    """Sets the option fields of `batch`, an array of one zeroed BATCH struct."""
+def write_settings(context: Any, options: Options) -> None:
+    """Sets the option fields of `context`, an array of one zeroed CONTEXT struct."""
     for name in (
         "episodic_life",
         "life_loss_info",
@@ -18,18 +18,18 @@ def write_settings(batch: Any, options: Options) -> None:
         "stop_skip_at_end",
         "maxpool",
     ):
-        batch[name] = getattr(options, name)
-    batch["autoreset"], batch["observes_ram"] = Autoreset[options.autoreset_mode], options.obs_type == "ram"
-    batch["skip_low"], batch["skip_high"] = options.skip_range
-    batch["noop_low"], batch["noop_high"] = options.noop_range
-    batch["seed_method"] = SeedMethod[options.seed_method]
-    batch["reuses_seed"] = options.seed_method == "seed_sequence" and options.noop_unit == "frames"  # As Gymnasium.
-    batch["max_steps"], batch["max_step_frames"] = options.max_episode_steps, options.step_frame_cap
-    batch["termination_hides_truncation"] = options.end_priority == "terminated"
-    batch["truncation_hides_termination"] = options.end_priority == "truncated"
+        context[name] = getattr(options, name)
+    context["autoreset"], context["observes_ram"] = Autoreset[options.autoreset_mode], options.obs_type == "ram"
+    context["skip_low"], context["skip_high"] = options.skip_range
+    context["noop_low"], context["noop_high"] = options.noop_range
+    context["seed_method"] = SeedMethod[options.seed_method]
+    context["reuses_seed"] = options.seed_method == "seed_sequence" and options.noop_unit == "frames"  # As Gymnasium.
+    context["max_steps"], context["max_step_frames"] = options.max_episode_steps, options.step_frame_cap
+    context["termination_hides_truncation"] = options.end_priority == "terminated"
+    context["truncation_hides_termination"] = options.end_priority == "truncated"
     if options.episodic_life:
-        batch["life_loss_ends_game"] = options.life_loss_reset == "new_game"
-        batch["stop_skip_at_life_loss"] = options.stop_skip_at_life_loss
+        context["life_loss_ends_game"] = options.life_loss_reset == "new_game"
+        context["stop_skip_at_life_loss"] = options.stop_skip_at_life_loss
 
 
 def write_start_operations(envs: Any, options: Options, action_sets: Sequence[tuple[Action, ...]]) -> None:

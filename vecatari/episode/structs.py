@@ -14,11 +14,6 @@ from vecatari.jit import struct
 from vecatari.jit.pointers import BUFFER, CACHE_LINE, Struct
 from vecatari.preprocessing.structs import FRAME_STACK
 
-NO_SEED = -1
-"""In `BATCH.seeds`: the env's random streams continue."""
-PREMIXED_SEED = -2
-"""In `BATCH.seeds`: the seed does not fit in an int64, and the caller has written its `seed_pool` and `seed_word`."""
-
 
 class Autoreset(enum.IntEnum):
     """The members have the names of Gymnasium's `AutoresetMode` values."""
@@ -81,7 +76,7 @@ ENV = struct(
     rng=PCG64,
     stack=FRAME_STACK,
     result=RESULT,
-    start_time=np.float64,  # `BATCH.time` at the console's reset.
+    start_time=np.float64,  # `CONTEXT.time` at the console's reset.
     observation_address=np.int64,  # Where the current step will write its observation, to prefetch, or 0.
     is_reseeding=np.bool_,  # Whether the current reset has a seed.
     seed_pool=(np.uint32, POOL_SIZE),  # That seed, mixed as by NumPy's `SeedSequence`.
@@ -97,14 +92,13 @@ ENV = struct(
 )
 Env: TypeAlias = Struct
 
-BATCH = struct(
+CONTEXT = struct(
     envs=BUFFER,
     workspaces=BUFFER,
     columns=BUFFER,
     # The inputs, with one item for each env.
     actions=BUFFER,  # int32: ALE's action numbers.
     strengths=BUFFER,  # float32: how far each action turns a paddle.
-    seeds=BUFFER,  # int64
     observation_size=np.int64,
     final_observations=np.int64,
     time=np.float64,  # `time.perf_counter()` at the latest call, if statistics are recorded.
@@ -130,4 +124,5 @@ BATCH = struct(
     maxpool=np.bool_,
     observes_ram=np.bool_,
 )
-BatchStruct: TypeAlias = Struct
+"""What the kernels of all envs of a batch share."""
+Context: TypeAlias = Struct

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from vecatari.episode.structs import BATCH, ENV, BatchStruct, Env
+from vecatari.episode.structs import CONTEXT, ENV, Context, Env
 from vecatari.hardware.constants import SCREEN_WIDTH
 from vecatari.hardware.framebuffer import SCREEN
 from vecatari.hardware.image_codec import decode_image, encode_image, skip_images
@@ -79,10 +79,10 @@ _SCREEN_STRUCT_SIZE, _PROGRESS_SIZE, _NOOP_RNG_SIZE = (
 LIBRARY = Library("snapshots")
 
 
-@LIBRARY.export(BATCH, int, JOB_ARGUMENTS, int)
-def clone_env(batch: BatchStruct, env_index: int, arguments: JobArguments, thread_index: int) -> None:
+@LIBRARY.export(CONTEXT, int, JOB_ARGUMENTS, int)
+def clone_env(context: Context, env_index: int, arguments: JobArguments, thread_index: int) -> None:
     """Serializes env `env_index` into its state buffer."""
-    env, buffer = as_array(batch.envs, ENV)[env_index], as_array(arguments.state_buffers, STATE_BUFFER)[env_index]
+    env, buffer = as_array(context.envs, ENV)[env_index], as_array(arguments.state_buffers, STATE_BUFFER)[env_index]
     latest_index = call_address(arguments.before_clone, (env.abi,))
     data, field_ranges, offset = as_array(buffer.data, np.uint8), as_array(arguments.field_ranges, FIELD_RANGE), 0
     for range_index in range(len(field_ranges)):
@@ -108,10 +108,10 @@ def clone_env(batch: BatchStruct, env_index: int, arguments: JobArguments, threa
     buffer.written_size = offset
 
 
-@LIBRARY.export(BATCH, int, JOB_ARGUMENTS, int)
-def restore_env(batch: BatchStruct, env_index: int, arguments: JobArguments, thread_index: int) -> None:
+@LIBRARY.export(CONTEXT, int, JOB_ARGUMENTS, int)
+def restore_env(context: Context, env_index: int, arguments: JobArguments, thread_index: int) -> None:
     """Restores env `env_index` from its state buffer, and writes its observation and info."""
-    env, buffer = as_array(batch.envs, ENV)[env_index], as_array(arguments.state_buffers, STATE_BUFFER)[env_index]
+    env, buffer = as_array(context.envs, ENV)[env_index], as_array(arguments.state_buffers, STATE_BUFFER)[env_index]
     data, field_ranges, offset = as_array(buffer.data, np.uint8), as_array(arguments.field_ranges, FIELD_RANGE), 0
     _replace_field(get_address(env.progress), buffer.progress, _PROGRESS_SIZE)
     _replace_field(get_address(env.noop_rng), buffer.noop_rng, _NOOP_RNG_SIZE)
@@ -145,7 +145,7 @@ def restore_env(batch: BatchStruct, env_index: int, arguments: JobArguments, thr
 
     call_address(arguments.after_restore, (env.abi, 0 if is_compact else arguments.include_rng))
     report_job = arguments.observe_env if buffer.contents == Contents.FRAME_STACK else arguments.refill_stack
-    call_address(report_job, (get_address(batch), env_index, arguments.observations, thread_index))
+    call_address(report_job, (get_address(context), env_index, arguments.observations, thread_index))
 
 
 @LIBRARY.export(int, int, int, int, int, int)

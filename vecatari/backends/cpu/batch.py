@@ -94,8 +94,8 @@ class CpuBatch(Batch):
 
     def _initialize_control(self) -> None:
         control, engine = self.control, self.engine
-        control["batch"]["envs"] = describe_buffer(self.env_structs)
-        control["batch"]["workspaces"] = describe_buffer(self._pipeline_memory.workspaces)
+        control["context"]["envs"] = describe_buffer(self.env_structs)
+        control["context"]["workspaces"] = describe_buffer(self._pipeline_memory.workspaces)
         control["caller_thread_index"], control["caller_steps"] = self._thread_count, not engine.steps_in_python
         control["caller_starts"] = not (engine.steps_in_python or engine.loads_in_python)
         # The caller of a partial batch resumes while other envs step, so it replaces a worker whose CPU it would need.
