@@ -134,3 +134,9 @@ def test_an_error_is_of_the_type_that_ale_py_raises(call, expected_env):
         call(expected_env)
     with pytest.raises(expected_error.type):
         call(vecatari.AtariEnv("boxing"))
+
+
+def test_a_pickle_holds_a_paddle_strength_above_one(engine):
+    env = vecatari.AtariEnv("breakout", repeat_action_probability=0, engine=engine)
+    env.ale.act(3, 1000.0)
+    assert_identical(pickle.loads(pickle.dumps(env)).step(2), env.step(2))

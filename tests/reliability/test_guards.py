@@ -76,7 +76,7 @@ def test_every_image_that_an_env_returns_is_guarded(closing, copy):
     arrays = [envs.reset(seed=0)[0], envs.restore_state(envs.clone_state())[0], *envs.get_screens()]
     envs.send([0, 0], [1, 0])
     for observations, *_, info in (envs.recv(), envs.step([0, 0])):
-        arrays += [observations, info["final_obs"]]
+        arrays += [observations] if copy else [observations, info["final_obs"]]  # Compiled code allocates a copy.
     for array in arrays:
         assert_guarded(array)
 

@@ -53,7 +53,9 @@ def _send_result(sender, function, *arguments):
 
 
 UNCLOSED_ENVS_PROGRAM = """
-import threading, vecatari
+import atexit, threading
+atexit.register(lambda: print(len(sent.recv()[0]), len(sent.step([0, 0])[0])))
+import vecatari
 idle, sent, stepped = (vecatari.make("Pong", 2, engine="{}", frameskip=200, num_threads=2) for _ in range(3))
 for envs in (idle, sent, stepped):
     envs.reset()
@@ -72,6 +74,7 @@ def test_envs_that_were_never_closed_let_the_program_exit(engine):
         [sys.executable, "-c", UNCLOSED_ENVS_PROGRAM.format(engine)], capture_output=True, timeout=5 * TIMEOUT_SECONDS
     )
     assert result.returncode == 0 and b"Traceback" not in result.stderr, result.stderr.decode()
+    assert result.stdout.split() == [b"2", b"2"]  # The callback runs after the threads have stopped.
 
 
 @pytest.mark.parametrize("start_method", [pytest.param("fork", marks=needs_fork), "spawn"])

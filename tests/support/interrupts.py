@@ -46,10 +46,13 @@ def interrupt_at(call, index):
     """Runs `call`, and ends it with a KeyboardInterrupt if it reaches checkpoint `index`."""
 
     def raise_interrupt():
-        raise KeyboardInterrupt
+        interrupts.append(KeyboardInterrupt())
+        raise interrupts[0]
 
+    interrupts = []
     with contextlib.suppress(KeyboardInterrupt):
         call_with_handler_at(call, index, raise_interrupt)
+        assert not interrupts, f"the interrupt at checkpoint {index} was discarded"
 
 
 def interrupt_after(call, delay_seconds):

@@ -1,7 +1,6 @@
 """A replacement for `ale_py.vector_env`, with the same arguments, and the same results from the same seed."""
 
 import inspect
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -210,8 +209,7 @@ class AtariVectorEnv(Picklable, VectorEnv):
 
     def close(self, **kwargs: Any) -> None:
         """Stops the threads. As in ale-py, the envs remain usable: a call restarts them."""
-        if not sys.is_finalizing():  # The threads have stopped by then, and would never finish a step in flight.
-            self._batch.release_threads()
+        self._batch.release_threads()
         super().close(**kwargs)
 
     def _reset_envs(self, env_indices: np.ndarray, seed: Any) -> ResetResult:

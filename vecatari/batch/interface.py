@@ -413,7 +413,6 @@ class Batch(abc.ABC):
 
     def _close(self) -> None:
         """Frees the attributes that hold large arrays, since the caller may keep a closed batch."""
-        self._stop_threads()
         for name in [name for name in vars(self) if name.startswith("_") or name == "outputs"]:
             delattr(self, name)
 

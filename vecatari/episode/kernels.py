@@ -1,7 +1,7 @@
 """The episode logic of one env, on either engine: resets, frame skip, lives, rewards and autoreset.
 
-Most exports take the CONTEXT, an env's index, the address of an array with one observation for each env, and the index of
-the thread. If that address is 0, they write no observation, and `write_row` can do so later.
+Most exports take the CONTEXT, an env's index, the address of an array with one observation for each env, and the index
+of the thread. If that address is 0, they write no observation, and `write_row` can do so later.
 """
 
 import numpy as np

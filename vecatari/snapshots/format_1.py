@@ -64,7 +64,7 @@ class Layout:
 
 _BOOLEAN = (0, 1)
 _ACTION_BOUNDS = (0, len(Action) - 1)
-_STRENGTH_BOUNDS = (-2, 2)
+_STRENGTH_BOUNDS = (-64, 64)
 _MAX_CYCLE = CYCLES_PER_LINE << 18  # The cycle counter is rebased below this value, even in a frame that never ends.
 
 _SHARED_KEY_FIELDS = [

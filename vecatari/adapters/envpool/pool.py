@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -172,8 +171,7 @@ class EnvPool(Picklable, abc.ABC):
 
     def close(self, **unused: Any) -> None:
         """Stops the threads and closes the window. As in EnvPool, the envs remain usable: a call restarts both."""
-        if not sys.is_finalizing():  # The threads have stopped by then, and would never finish a step in flight.
-            self._batch.release_threads()
+        self._batch.release_threads()
         self._renderer.close()
 
     def __len__(self) -> int:

@@ -112,12 +112,14 @@ class CpuBatch(Batch):
 
     def _stop_threads(self) -> None:
         self._detach_pool()
-        self._pool_owner.close()
+        self._pool_owner.stop_threads()
 
     def _detach_pool(self) -> None:
         self.control["threads"], self.control["pool"] = Threads.NONE, 0
 
     def _close(self) -> None:
+        self._detach_pool()
+        self._pool_owner.close()
         super()._close()
         del self.engine, self.env_structs
 

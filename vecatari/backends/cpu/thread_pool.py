@@ -182,12 +182,18 @@ class ThreadPoolOwner:
         self._create_pool()
 
     def get_pool(self) -> ThreadPool:
-        """Returns a new pool after `close`. Raises RuntimeError if the process forked while tasks were unfinished."""
-        if self._pool.is_forked or not self.close.alive:
-            if self._pool.is_forked and self._pool.unfinished_count:
+        """Raises RuntimeError in a process that was forked while tasks were unfinished."""
+        if self._pool.is_forked:
+            if self._pool.unfinished_count:
                 raise RuntimeError("this process was forked while the envs were stepping: make new ones here")
             self._create_pool()
         return self._pool
+
+    def stop_threads(self) -> None:
+        """Replaces the pool by one whose workers have yet to be started."""
+        close = self.close
+        self._create_pool()
+        close()
 
     def _create_pool(self) -> None:
         self._pool = ThreadPool(*self._arguments)

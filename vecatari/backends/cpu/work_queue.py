@@ -146,7 +146,8 @@ def wait(pool: Pool, max_unfinished: int) -> bool:
 
 @kernel
 def _wait_for_one_slice(pool: Pool, max_unfinished: int) -> bool:
-    if not atomic_load(pool.caller_participates):
+    """The caller of a stopped pool runs all tasks itself, as in an `atexit` callback."""
+    if not (atomic_load(pool.caller_participates) or atomic_load(pool.stopping)):
         return _sleep_until_finished(pool, max_unfinished)
     start_time, thread_index = read_clock(), len(as_array(pool.queues, WORK_QUEUE))
     while True:
