@@ -67,28 +67,6 @@ ScriptStep = ScriptCommand | ScriptLoop
 
 RESET = ScriptCommand(ScriptOp.RESET)
 """Holds the console's RESET for four frames, and clears the held action."""
-SELECT_AT_RANDOM = ScriptCommand(ScriptOp.SELECT_AT_RANDOM)
-"""Like `hold_select`, for 2 to 257 frames drawn from the sticky-action stream."""
-
-
-def hold_select(frames: int = 1) -> ScriptCommand:
-    """Holds SELECT without evaluating the rules, then releases it for one frame, which the episode counts."""
-    return ScriptCommand(ScriptOp.SELECT, frames)
-
-
-def play_action(action: Action, frames: int = 1) -> ScriptCommand:
-    """Plays `action` as an agent would: the frames draw sticky actions and count toward the episode."""
-    return ScriptCommand(ScriptOp.ACT, frames, action)
-
-
-def hold_action(action: int, frames: int = 1) -> ScriptCommand:
-    """Plays `action` without drawing sticky actions. The frames do not count toward the episode."""
-    return ScriptCommand(ScriptOp.HOLD, frames, action)
-
-
-def select_until(condition: Expr, frames: int = 2) -> list[ScriptStep]:
-    """Returns the usual mode selection script: press SELECT until `condition` is true, then RESET."""
-    return [ScriptLoop(condition, [hold_select(frames)]), RESET]
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,3 +110,12 @@ class GameSpec:
     start: Sequence[ScriptStep] = ()
     hardware: HardwareSpec = HardwareSpec()
     rollover: Rollover | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class ArcadeGameSpec(GameSpec):
+    """A `GameSpec` whose `lives` are 0 once the game is over, regardless of its RAM."""
+
+    def __post_init__(self) -> None:
+        assert isinstance(self.game_over, Expr) and self.lives is not None, self.name
+        object.__setattr__(self, "lives", ~self.game_over * self.lives)

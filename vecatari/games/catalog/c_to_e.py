@@ -1,46 +1,16 @@
 """Defines the catalog entries whose ROM ids start with C to E."""
 
-from vecatari.games.catalog.formulas import (
-    BOTH_SWITCHES,
-    EIGHT_WAYS,
-    FIVE_DIGITS,
-    LEFT_SWITCH,
-    RIGHT_SWITCH,
-    SIDEWAYS_FIRING,
-    SIX_DIGITS,
-    VERTICAL_OR_FIRE,
-    ArcadeGameSpec,
-    get_delta,
-    get_high_nibble,
-    get_low_nibble,
-    get_positive_delta,
-    get_ram_range,
-    is_bit_set,
-    join_digits,
-    join_displayed_digits,
-    make_six_digit_rollover,
-    parse_actions,
-    to_int8,
-)
+from vecatari.games import spec
+from vecatari.games.catalog import controls, formulas, rollovers
+from vecatari.games.catalog.fields import get_high_nibble, get_low_nibble, get_ram_range, is_bit_set, to_int8
+from vecatari.games.catalog.scripts import hold_action, hold_select, play_action, select_until
 from vecatari.games.expressions import Memory, decode_bcd, latch_condition, latch_value, mode, ram, where
-from vecatari.games.spec import (
-    RESET,
-    GameSpec,
-    HardwareSpec,
-    Rollover,
-    ScriptCommand,
-    ScriptLoop,
-    ScriptStep,
-    hold_action,
-    hold_select,
-    play_action,
-    select_until,
-)
+from vecatari.games.spec import RESET, ArcadeGameSpec, GameSpec, HardwareSpec, Rollover, ScriptLoop
 from vecatari.hardware.actions import Action, Controller
 from vecatari.hardware.cartridges import Cartridge
 
 _CENTIPEDE_SCORE = decode_bcd(0xF4, 0xF5, 0xF6)
-_CRAZY_CLIMBER_SCORE = join_digits(reversed(get_ram_range(0x82, 0x85))) * 100
+_CRAZY_CLIMBER_SCORE = formulas.join_digits(reversed(get_ram_range(0x82, 0x85))) * 100
 
 
 def _define_casino() -> GameSpec:
@@ -49,11 +19,11 @@ def _define_casino() -> GameSpec:
     return GameSpec(
         "casino",
         # While the controls are locked, ALE repeats the last reward.
-        reward=latch_value("reward", get_delta(chips), when=solitaire | ~locked),
+        reward=latch_value("reward", formulas.get_delta(chips), when=solitaire | ~locked),
         game_over=where(solitaire, (chips > 0) & (ram[0x9E] == 0xAA), (chips == 0) | (locked & (ram[0x9E] != 0))),
-        actions=VERTICAL_OR_FIRE,
+        actions=controls.VERTICAL_OR_FIRE,
         modes=(0, 2, 3),
-        difficulties=BOTH_SWITCHES,
+        difficulties=controls.BOTH_SWITCHES,
         choose_mode=select_until(ram[0xD4] == mode),
         start=[hold_action(Action.NOOP, 60), hold_action(Action.FIRE, 2)],
         hardware=HardwareSpec(left=Controller.PADDLES),
@@ -76,14 +46,14 @@ def _define_darkchambers() -> GameSpec:
     )
 
 
-def _build_double_dunk_menu_script() -> list[ScriptStep]:
+def _build_double_dunk_menu_script() -> list[spec.ScriptStep]:
     """Each bit of the mode is a line of the game's menu, and a flag in $80."""
 
-    def tap_action(action: Action) -> list[ScriptCommand]:
+    def tap_action(action: Action) -> list[spec.ScriptCommand]:
         return [play_action(action), play_action(Action.NOOP)]
 
     next_line = ScriptLoop(ram[0xB0], tap_action(Action.DOWN), until_changed=True)
-    steps: list[ScriptStep] = [hold_select(), next_line]
+    steps: list[spec.ScriptStep] = [hold_select(), next_line]
     for line, flag in enumerate((3, 4, 2, 5)):
         requested_flag, current_flag = (mode >> line) & 1, is_bit_set(0x80, flag)
         steps += [
@@ -101,21 +71,21 @@ ENTRIES = [
         game_over=ram[0x83] == 0,  # Out of bullets.
         lives=0,
         starting_lives=0,
-        actions=SIDEWAYS_FIRING,
+        actions=controls.SIDEWAYS_FIRING,
         hardware=HardwareSpec(first_line=26, lines=214),
-        rollover=FIVE_DIGITS,
+        rollover=rollovers.FIVE_DIGITS,
     ),
     _define_casino(),
     ArcadeGameSpec(
         "centipede",
-        reward=get_positive_delta(_CENTIPEDE_SCORE),
+        reward=formulas.get_positive_delta(_CENTIPEDE_SCORE),
         game_over=is_bit_set(0xA6, 6),
         lives=(get_high_nibble(0xED) & 7) + 1,
         starting_lives=3,
         modes=(22, 86),
         choose_mode=select_until(ram[0xA7] == mode),
         hardware=HardwareSpec(Cartridge.F8),
-        rollover=make_six_digit_rollover(_CENTIPEDE_SCORE),
+        rollover=rollovers.make_six_digit_rollover(_CENTIPEDE_SCORE),
     ),
     GameSpec(
         "chopper_command",
@@ -124,43 +94,43 @@ ENTRIES = [
         lives=get_low_nibble(0xE4),
         starting_lives=3,
         modes=(0, 2),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until(ram[0xE0] == mode),
     ),
     GameSpec(
         "crazy_climber",
-        reward=get_positive_delta(_CRAZY_CLIMBER_SCORE),
+        reward=formulas.get_positive_delta(_CRAZY_CLIMBER_SCORE),
         game_over=ram[0xAA] == 0,
         lives=ram[0xAA],
         starting_lives=5,
-        actions=EIGHT_WAYS,
+        actions=controls.EIGHT_WAYS,
         modes=range(4),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until(ram[0x80] == mode),
         hardware=HardwareSpec(Cartridge.F8),
-        rollover=make_six_digit_rollover(_CRAZY_CLIMBER_SCORE),
+        rollover=rollovers.make_six_digit_rollover(_CRAZY_CLIMBER_SCORE),
     ),
     GameSpec(
         "crossbow",
         score=decode_bcd(0x8B, 0x8C, 0x8D),
         game_over=ram[0xE7] == 0x82,
         modes=(0, 2, 4, 6),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until(ram[0x8D] == mode + 1),
         hardware=HardwareSpec(Cartridge.F6),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     _define_darkchambers(),
     GameSpec(
         "defender",
-        score=join_displayed_digits(get_low_nibble(address) for address in range(0xA1, 0x9B, -1)),
+        score=formulas.join_displayed_digits(get_low_nibble(address) for address in range(0xA1, 0x9B, -1)),
         game_over=ram[0xC2] == 0,
         lives=ram[0xC2],
         starting_lives=3,
         modes=(*range(1, 10), 16),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until(ram[0x9B] == mode),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     ArcadeGameSpec(
         "demon_attack",
@@ -169,11 +139,11 @@ ENTRIES = [
         game_over=(ram[0xF2] == 0) & (ram[0xF1] == 0xBD),
         lives=ram[0xF2] + 1,
         starting_lives=4,
-        actions=SIDEWAYS_FIRING,
+        actions=controls.SIDEWAYS_FIRING,
         modes=(1, 3, 5, 7),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until(ram[0xEA] == mode, frames=1),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "donkey_kong",
@@ -181,7 +151,7 @@ ENTRIES = [
         game_over=(ram[0xA3] == 0) & (ram[0x8F] == 3) & (ram[0x8B] == 0x1F),
         lives=ram[0xA3],
         starting_lives=2,
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "double_dunk",
@@ -208,7 +178,7 @@ ENTRIES = [
         starting_lives=4,
         start=[hold_action(Action.FIRE, 16)],
         hardware=HardwareSpec(Cartridge.F8SC),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "enduro",
@@ -217,7 +187,7 @@ ENTRIES = [
         game_over=ram[0xAF] == 0xFF,
         lives=0,
         starting_lives=0,
-        actions=parse_actions("NOOP FIRE RIGHT LEFT DOWN DOWNRIGHT DOWNLEFT RIGHTFIRE LEFTFIRE"),
+        actions=controls.parse_actions("NOOP FIRE RIGHT LEFT DOWN DOWNRIGHT DOWNLEFT RIGHTFIRE LEFTFIRE"),
         start=[hold_action(Action.FIRE)],
         # Day $99 ends with no car left to pass, and day 0 follows.
         rollover=Rollover(0x99 * 300 - 100, largest_gain=1),
@@ -226,7 +196,7 @@ ENTRIES = [
         "entombed",
         score=ram[0xE3],
         game_over=ram[0xC7] & 3 == 0,
-        difficulties=RIGHT_SWITCH,
+        difficulties=controls.RIGHT_SWITCH,
         start=[hold_action(Action.FIRE), hold_action(Action.NOOP, 5)],
         rollover=Rollover(256, 1),
     ),
@@ -237,9 +207,9 @@ ENTRIES = [
         lives=to_int8(ram[0xE5] + 1),
         starting_lives=3,
         modes=range(3),
-        difficulties=BOTH_SWITCHES,
+        difficulties=controls.BOTH_SWITCHES,
         choose_mode=select_until(ram[0xEA] == mode + 1, frames=25),
         hardware=HardwareSpec(Cartridge.F8),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
 ]

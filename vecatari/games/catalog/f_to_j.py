@@ -1,41 +1,25 @@
 """Defines the catalog entries whose ROM ids start with F to J."""
 
-from vecatari.games.catalog.formulas import (
-    BOTH_SWITCHES,
-    FOUR_DIGITS,
-    FOUR_WAYS,
-    LEFT_SWITCH,
-    SIDEWAYS_FIRING,
-    SIX_DIGITS,
-    ArcadeGameSpec,
-    exclude_actions,
-    get_delta,
-    get_low_nibble,
-    get_wrapped_delta,
-    has_overflowed,
-    has_winner,
-    is_bit_set,
-    make_symbol_rollover,
-    parse_actions,
-    sum_values,
-)
+from vecatari.games.catalog import controls, formulas, rollovers
+from vecatari.games.catalog.fields import get_low_nibble, is_bit_set
+from vecatari.games.catalog.scripts import hold_action, select_until
 from vecatari.games.expressions import decode_bcd, mode, ram, where
-from vecatari.games.spec import RESET, GameSpec, HardwareSpec, Rollover, hold_action, select_until
+from vecatari.games.spec import RESET, ArcadeGameSpec, GameSpec, HardwareSpec, Rollover
 from vecatari.hardware.actions import Action
 from vecatari.hardware.cartridges import Cartridge
 
-_HANGMAN_RESULT = get_delta(decode_bcd(0xEB) - decode_bcd(0xEC))
-_ICE_HOCKEY_GOALS = get_delta(decode_bcd(0x8A) - decode_bcd(0x8B))
-_JOURNEY_CASH = get_delta(decode_bcd(0x90, 0x91, 0x92))
+_HANGMAN_RESULT = formulas.get_delta(decode_bcd(0xEB) - decode_bcd(0xEC))
+_ICE_HOCKEY_GOALS = formulas.get_delta(decode_bcd(0x8A) - decode_bcd(0x8B))
+_JOURNEY_CASH = formulas.get_delta(decode_bcd(0x90, 0x91, 0x92))
 
 ENTRIES = [
     GameSpec(
         "fishing_derby",
         score=decode_bcd(0xBD) - decode_bcd(0xBE),
-        game_over=has_winner(ram[0xBD], ram[0xBE], winning_score=0x99),
+        game_over=formulas.has_winner(ram[0xBD], ram[0xBE], winning_score=0x99),
         lives=0,
         starting_lives=0,
-        difficulties=BOTH_SWITCHES,
+        difficulties=controls.BOTH_SWITCHES,
     ),
     GameSpec(
         "flag_capture",
@@ -47,13 +31,13 @@ ENTRIES = [
     ),
     GameSpec(
         "freeway",
-        reward=get_delta(decode_bcd(0xE7)) > 0,
+        reward=formulas.get_delta(decode_bcd(0xE7)) > 0,
         game_over=ram[0x96] == 1,
         lives=0,
         starting_lives=0,
-        actions=parse_actions("NOOP UP DOWN"),
+        actions=controls.parse_actions("NOOP UP DOWN"),
         modes=range(8),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until(ram[0x80] == mode, frames=1),
     ),
     ArcadeGameSpec(
@@ -62,11 +46,11 @@ ENTRIES = [
         game_over=ram[0xD0] == 0xFF,
         lives=ram[0xD0],
         starting_lives=4,
-        actions=FOUR_WAYS,
+        actions=controls.FOUR_WAYS,
         modes=range(3),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until(ram[0xDD] == mode * 2 + 1),
-        rollover=FOUR_DIGITS,
+        rollover=rollovers.FOUR_DIGITS,
     ),
     ArcadeGameSpec(
         "frostbite",
@@ -76,17 +60,17 @@ ENTRIES = [
         starting_lives=4,
         modes=(0, 2),
         choose_mode=select_until(ram[0x80] == mode, frames=1),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     ArcadeGameSpec(
         "galaxian",
-        reward=get_wrapped_delta(decode_bcd(0xAC, 0xAD, 0xAE), 1_000_000),
+        reward=formulas.get_wrapped_delta(decode_bcd(0xAC, 0xAD, 0xAE), 1_000_000),
         game_over=is_bit_set(0xBF, 7),
         lives=ram[0xB9] + 1,
         starting_lives=4,
-        actions=SIDEWAYS_FIRING,
+        actions=controls.SIDEWAYS_FIRING,
         modes=range(1, 10),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until(ram[0xB3] == mode, frames=1),
         hardware=HardwareSpec(Cartridge.F8),
     ),
@@ -94,14 +78,14 @@ ENTRIES = [
         "gopher",
         score=decode_bcd(0xB0, 0xB1, 0xB2),
         game_over=ram[0xB4] & 7 == 0,
-        lives=sum_values(is_bit_set(0xB4, carrot) for carrot in range(3)),
+        lives=formulas.sum_values(is_bit_set(0xB4, carrot) for carrot in range(3)),
         starting_lives=3,
-        actions=parse_actions("NOOP FIRE UP RIGHT LEFT UPFIRE RIGHTFIRE LEFTFIRE"),
+        actions=controls.parse_actions("NOOP FIRE UP RIGHT LEFT UPFIRE RIGHTFIRE LEFTFIRE"),
         modes=(0, 2),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=[RESET, *select_until(ram[0xD3] == mode, frames=5)],
         start=[hold_action(Action.FIRE)],
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     ArcadeGameSpec(
         "gravitar",
@@ -113,25 +97,25 @@ ENTRIES = [
         choose_mode=select_until(ram[0x80] == mode, frames=10),
         start=[hold_action(Action.FIRE, 16)],
         hardware=HardwareSpec(Cartridge.F8),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "hangman",
         reward=_HANGMAN_RESULT,
-        game_over=(_HANGMAN_RESULT != 0) | has_overflowed(0xF1),  # An episode is one word.
+        game_over=(_HANGMAN_RESULT != 0) | formulas.has_overflowed(0xF1),  # An episode is one word.
         modes=range(4),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until(ram[0xEE] == mode),
     ),
     ArcadeGameSpec(
         "haunted_house",
         # Escaping is worth 100, and lighting a match -1.
-        reward=(ram[0x99] == 0x44) * 100 - (get_delta(decode_bcd(0x82), "matches") != 0),
+        reward=(ram[0x99] == 0x44) * 100 - (formulas.get_delta(decode_bcd(0x82), "matches") != 0),
         game_over=(ram[0x99] == 0x44) | (ram[0x96] == 0),
         lives=ram[0x96],
         starting_lives=9,
         modes=range(9),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until(ram[0xCC] == mode),
     ),
     GameSpec(
@@ -143,14 +127,14 @@ ENTRIES = [
         modes=range(5),
         choose_mode=select_until(ram[0x80] == mode, frames=1),
         hardware=HardwareSpec(Cartridge.F8),
-        rollover=make_symbol_rollover(0xB7, 0xBB),
+        rollover=rollovers.make_symbol_rollover(0xB7, 0xBB),
     ),
     GameSpec(
         "human_cannonball",
         score=decode_bcd(0xB6),
-        game_over=has_winner(decode_bcd(0xB6), decode_bcd(0xB7), winning_score=7),  # Hits against misses.
+        game_over=formulas.has_winner(decode_bcd(0xB6), decode_bcd(0xB7), winning_score=7),  # Hits against misses.
         modes=range(8),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until((ram[0xB6] == mode + 1) & (ram[0xB7] == 1)),  # $B7 shows the number of players.
     ),
     GameSpec(
@@ -160,7 +144,7 @@ ENTRIES = [
         lives=0,
         starting_lives=0,
         modes=(0, 2),
-        difficulties=BOTH_SWITCHES,
+        difficulties=controls.BOTH_SWITCHES,
         choose_mode=select_until(ram[0x80] == mode),
     ),
     ArcadeGameSpec(
@@ -181,10 +165,10 @@ ENTRIES = [
         game_over=(ram[0x95] == 0) & (ram[0x96] == 0),  # The clock.
         lives=0,
         starting_lives=0,
-        actions=exclude_actions("FIRE UPFIRE"),
-        difficulties=LEFT_SWITCH,
+        actions=controls.exclude_actions("FIRE UPFIRE"),
+        difficulties=controls.LEFT_SWITCH,
         start=[hold_action(Action.FIRE)],
         hardware=HardwareSpec(lines=230),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
 ]

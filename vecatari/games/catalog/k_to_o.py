@@ -1,28 +1,10 @@
 """Defines the catalog entries whose ROM ids start with K to O."""
 
-from vecatari.games.catalog.formulas import (
-    EIGHT_WAYS,
-    EIGHT_WAYS_OR_FIRE,
-    FIVE_DIGITS,
-    FOUR_DIGITS,
-    FOUR_WAYS_FIRING,
-    FOUR_WAYS_OR_FIRE,
-    LEFT_SWITCH,
-    RIGHT_SWITCH,
-    SIDEWAYS_FIRING,
-    SIDEWAYS_OR_FIRE,
-    SIX_DIGITS,
-    ArcadeGameSpec,
-    any_of,
-    exclude_actions,
-    get_delta,
-    get_high_nibble,
-    get_low_nibble,
-    get_ram_range,
-    make_symbol_rollover,
-)
+from vecatari.games.catalog import controls, formulas, rollovers
+from vecatari.games.catalog.fields import get_high_nibble, get_low_nibble, get_ram_range
+from vecatari.games.catalog.scripts import hold_action, select_until
 from vecatari.games.expressions import Memory, decode_bcd, latch_condition, mode, ram, superchip, where
-from vecatari.games.spec import GameSpec, HardwareSpec, Rollover, hold_action, select_until
+from vecatari.games.spec import ArcadeGameSpec, GameSpec, HardwareSpec, Rollover
 from vecatari.hardware.actions import RESET_SWITCH, Action, Controller
 from vecatari.hardware.cartridges import Cartridge
 
@@ -30,7 +12,7 @@ from vecatari.hardware.cartridges import Cartridge
 def _define_klax() -> GameSpec:
     drops, drops_allowed, wave = superchip[0xEE], superchip[0xE9], superchip[0x9D]
     # A cell of the bin has no tile if it holds 0, 2, 6, 10 or 14.
-    bin_has_room = any_of((cell == 0) | (cell & 0xF3 == 2) for cell in get_ram_range(0xB3, 0xCB))
+    bin_has_room = formulas.any_of((cell == 0) | (cell & 0xF3 == 2) for cell in get_ram_range(0xB3, 0xCB))
     playing = ram[0xA8] == 4
     return GameSpec(
         "klax",
@@ -50,7 +32,7 @@ def _define_miniature_golf() -> GameSpec:
     """The reward for each hole is its par minus the strokes taken."""
     # The display shows the hole's number and par until the first stroke, then the round's strokes and 0.
     left_display, right_display, hole = decode_bcd(0x87), decode_bcd(0x88), decode_bcd(0xAF)
-    shows_strokes, hole_changed = right_display == 0, get_delta(hole, "hole") != 0
+    shows_strokes, hole_changed = right_display == 0, formulas.get_delta(hole, "hole") != 0
     par = Memory("par", lambda previous: where(shows_strokes, previous, right_display)).previous
     counter = Memory("counter", lambda previous: where(shows_strokes, left_display, previous)).previous
     counter_at_tee = Memory("counter_at_tee", lambda previous: where(hole_changed, counter, previous)).previous
@@ -63,7 +45,7 @@ def _define_miniature_golf() -> GameSpec:
         "miniature_golf",
         reward=(hole_changed & (strokes > 0)) * (par - strokes),
         game_over=latch_condition("over", hole_changed & (hole == 0)),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
     )
 
 
@@ -72,7 +54,7 @@ ENTRIES = [
         "kaboom",
         score=decode_bcd(0xA3, 0xA4, 0xA5),
         game_over=(ram[0xA1] == 0) | (decode_bcd(0xA3, 0xA4, 0xA5) == 999_999),  # $A1 counts the buckets.
-        actions=SIDEWAYS_OR_FIRE,
+        actions=controls.SIDEWAYS_OR_FIRE,
         start=[hold_action(Action.FIRE)],
         hardware=HardwareSpec(left=Controller.PADDLES),
     ),
@@ -85,7 +67,7 @@ ENTRIES = [
         modes=(0, 1),
         choose_mode=select_until(ram[0xBA] & 0x7F == mode),
         hardware=HardwareSpec(Cartridge.F8),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "keystone_kapers",
@@ -93,10 +75,10 @@ ENTRIES = [
         game_over=(ram[0x96] == 0) & (ram[0x88] == 0),
         lives=ram[0x96],
         starting_lives=3,
-        actions=exclude_actions("UPRIGHTFIRE UPLEFTFIRE DOWNRIGHTFIRE DOWNLEFTFIRE"),
+        actions=controls.exclude_actions("UPRIGHTFIRE UPLEFTFIRE DOWNRIGHTFIRE DOWNLEFTFIRE"),
         start=[hold_action(RESET_SWITCH)],
         hardware=HardwareSpec(pal=True),
-        rollover=FOUR_DIGITS,
+        rollover=rollovers.FOUR_DIGITS,
     ),
     GameSpec(
         "king_kong",
@@ -104,11 +86,11 @@ ENTRIES = [
         game_over=ram[0xEE] == 0,
         lives=ram[0xEE],
         starting_lives=3,
-        actions=FOUR_WAYS_OR_FIRE,
+        actions=controls.FOUR_WAYS_OR_FIRE,
         modes=range(4),
         choose_mode=select_until(ram[0xEC] == mode * 2),
         hardware=HardwareSpec(pal=True),
-        rollover=FOUR_DIGITS,
+        rollover=rollovers.FOUR_DIGITS,
     ),
     _define_klax(),
     GameSpec(
@@ -117,8 +99,8 @@ ENTRIES = [
         game_over=ram[0xD1] == 0x80,
         lives=0,
         starting_lives=0,
-        actions=EIGHT_WAYS,
-        rollover=SIX_DIGITS,
+        actions=controls.EIGHT_WAYS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     ArcadeGameSpec(
         "krull",
@@ -127,7 +109,7 @@ ENTRIES = [
         lives=(ram[0x9F] & 7) + 1,
         starting_lives=3,
         hardware=HardwareSpec(Cartridge.F8),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     ArcadeGameSpec(
         "kung_fu_master",
@@ -135,9 +117,9 @@ ENTRIES = [
         game_over=ram[0x9D] == 0xFF,
         lives=(ram[0x9D] & 7) + 1,
         starting_lives=4,
-        actions=exclude_actions("FIRE UPRIGHT UPLEFT UPFIRE"),
+        actions=controls.exclude_actions("FIRE UPRIGHT UPLEFT UPFIRE"),
         hardware=HardwareSpec(Cartridge.F8),
-        rollover=make_symbol_rollover(0x98, 0xFF),
+        rollover=rollovers.make_symbol_rollover(0x98, 0xFF),
     ),
     GameSpec(
         "laser_gates",
@@ -155,13 +137,13 @@ ENTRIES = [
         game_over=(ram[0xCA] == 0) & (ram[0xC8] == 0x0A) & (ram[0xA5] == 0) & (ram[0xA9] == 0),
         lives=ram[0xCA],
         starting_lives=3,
-        actions=EIGHT_WAYS,
-        legal_actions=EIGHT_WAYS,
+        actions=controls.EIGHT_WAYS,
+        legal_actions=controls.EIGHT_WAYS,
         modes=(0, 1),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until(ram[0x94] == mode * 3 + 1),
         start=[hold_action(Action.FIRE)],
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "mario_bros",
@@ -173,7 +155,7 @@ ENTRIES = [
         choose_mode=select_until(ram[0x80] == mode, frames=5),
         start=[hold_action(Action.NOOP, 10), hold_action(Action.FIRE, 7)],
         hardware=HardwareSpec(Cartridge.F8),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     _define_miniature_golf(),
     ArcadeGameSpec(
@@ -183,7 +165,7 @@ ENTRIES = [
         lives=(ram[0xBA] & 7) + 1,
         starting_lives=6,
         hardware=HardwareSpec(Cartridge.E0),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     ArcadeGameSpec(
         "mr_do",
@@ -191,12 +173,12 @@ ENTRIES = [
         game_over=ram[0xDA] == 0x40,
         lives=ram[0xDB],
         starting_lives=4,
-        actions=FOUR_WAYS_FIRING,
+        actions=controls.FOUR_WAYS_FIRING,
         modes=range(4),
         choose_mode=select_until(ram[0x80] == mode, frames=5),
         start=[hold_action(Action.FIRE)],
         hardware=HardwareSpec(Cartridge.F8, pal=True),
-        rollover=FIVE_DIGITS,
+        rollover=rollovers.FIVE_DIGITS,
     ),
     ArcadeGameSpec(
         "ms_pacman",
@@ -204,11 +186,11 @@ ENTRIES = [
         game_over=(get_low_nibble(0xFB) == 0) & (ram[0xA7] == 0x53),  # The last life's death timer expires.
         lives=(ram[0xFB] & 7) + 1,
         starting_lives=3,
-        actions=EIGHT_WAYS,
+        actions=controls.EIGHT_WAYS,
         modes=range(4),
         choose_mode=select_until((ram[0x99] == where(mode == 0, 1, mode)) & (ram[0xA1] == (mode == 0)), frames=10),
         hardware=HardwareSpec(Cartridge.F8, hmove_blanks=False),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "name_this_game",
@@ -216,20 +198,20 @@ ENTRIES = [
         game_over=ram[0xC7] & 7 == 0,
         lives=ram[0xC7] & 7,
         starting_lives=3,
-        actions=SIDEWAYS_FIRING,
+        actions=controls.SIDEWAYS_FIRING,
         modes=(8, 24, 40),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until(ram[0xDE] == mode),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "othello",
         score=decode_bcd(0xCE) - decode_bcd(0xD0),
         # $C0 names the side to move, and is briefly 0 between turns too.
         game_over=Memory("idle_frames", lambda previous: (ram[0xC0] == 0) * (previous + 1)).current > 50,
-        actions=EIGHT_WAYS_OR_FIRE,
+        actions=controls.EIGHT_WAYS_OR_FIRE,
         modes=range(3),
-        difficulties=RIGHT_SWITCH,
+        difficulties=controls.RIGHT_SWITCH,
         choose_mode=select_until(ram[0xDE] == mode + 1),
     ),
 ]

@@ -1,28 +1,10 @@
 """Defines the catalog entries whose ROM ids start with P to S."""
 
-from vecatari.games.catalog.formulas import (
-    BOTH_SWITCHES,
-    EIGHT_WAYS,
-    FOUR_WAYS,
-    FOUR_WAYS_OR_FIRE,
-    LEFT_SWITCH,
-    SIDEWAYS_FIRING,
-    SIX_DIGITS,
-    VERTICAL_FIRING,
-    ArcadeGameSpec,
-    get_delta_while,
-    get_high_nibble,
-    get_low_nibble,
-    get_wrapped_delta,
-    has_winner,
-    is_bit_set,
-    join_digits,
-    join_displayed_digits,
-    parse_actions,
-    to_int8,
-)
+from vecatari.games.catalog import controls, formulas, rollovers
+from vecatari.games.catalog.fields import get_high_nibble, get_low_nibble, is_bit_set, to_int8
+from vecatari.games.catalog.scripts import hold_action, hold_select, select_until
 from vecatari.games.expressions import Memory, decode_bcd, get_previous_value, latch_condition, mode, ram, where
-from vecatari.games.spec import GameSpec, HardwareSpec, Rollover, hold_action, hold_select, select_until
+from vecatari.games.spec import ArcadeGameSpec, GameSpec, HardwareSpec, Rollover
 from vecatari.hardware.actions import RESET_SWITCH, Action, Controller
 from vecatari.hardware.cartridges import Cartridge
 
@@ -34,14 +16,14 @@ def _define_qbert() -> GameSpec:
     game_over = (spare_lives == -2) | ((spare_lives == 2) & (previous_spare_lives == -1))
     return ArcadeGameSpec(
         "qbert",
-        reward=get_delta_while(~game_over, decode_bcd(0xD9, 0xDA, 0xDB)),
+        reward=formulas.get_delta_while(~game_over, decode_bcd(0xD9, 0xDA, 0xDB)),
         game_over=game_over,
         lives=Memory("lives", lambda previous: previous - (spare_lives == previous_spare_lives - 1), initial=4).current,
         starting_lives=4,
-        actions=FOUR_WAYS_OR_FIRE,
-        difficulties=LEFT_SWITCH,
+        actions=controls.FOUR_WAYS_OR_FIRE,
+        difficulties=controls.LEFT_SWITCH,
         hardware=HardwareSpec(first_line=40),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     )
 
 
@@ -51,12 +33,12 @@ def _define_riverraid() -> GameSpec:
     jets = ram[0xC0]
     return ArcadeGameSpec(
         "riverraid",
-        score=join_digits(((glyph & 7 == 0) & (glyph < 80)) * (glyph >> 3) for glyph in glyphs),
+        score=formulas.join_digits(((glyph & 7 == 0) & (glyph < 80)) * (glyph >> 3) for glyph in glyphs),
         game_over=(jets == 0x58) & get_previous_value("last_jet", jets == 0x59),
         lives=where(jets == 0x58, 4, where(jets == 0x59, 1, (jets >> 3) + 1)),
         starting_lives=4,
-        difficulties=LEFT_SWITCH,
-        rollover=SIX_DIGITS,  # At a million the digits turn into exclamation marks, which read as 0.
+        difficulties=controls.LEFT_SWITCH,
+        rollover=rollovers.SIX_DIGITS,  # At a million the digits turn into exclamation marks, which read as 0.
     )
 
 
@@ -69,12 +51,12 @@ ENTRIES = [
         game_over=(ram[0x98] == 0) & (ram[0xE4] == 0x3F),  # The last life's death animation ends.
         lives=ram[0x98] + 1,
         starting_lives=4,
-        actions=FOUR_WAYS,
+        actions=controls.FOUR_WAYS,
         modes=range(8),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until((ram[0xCC] == mode + 1) & (ram[0xE6] == 0)),  # $E6 is 0 for one player.
         hardware=HardwareSpec(pal=True),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     ArcadeGameSpec(
         "phoenix",
@@ -82,9 +64,9 @@ ENTRIES = [
         game_over=ram[0xCC] == 0x80,
         lives=ram[0xCB] & 7,
         starting_lives=5,
-        actions=parse_actions("NOOP FIRE RIGHT LEFT DOWN RIGHTFIRE LEFTFIRE DOWNFIRE"),
+        actions=controls.parse_actions("NOOP FIRE RIGHT LEFT DOWN RIGHTFIRE LEFTFIRE DOWNFIRE"),
         hardware=HardwareSpec(Cartridge.F8),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     ArcadeGameSpec(
         "pitfall",
@@ -94,7 +76,7 @@ ENTRIES = [
         lives=1 + (get_high_nibble(0x80) == 0x8) + (get_high_nibble(0x80) == 0xA) * 2,
         starting_lives=3,
         start=[hold_action(Action.UP)],
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "pitfall2",
@@ -102,17 +84,17 @@ ENTRIES = [
         game_over=decode_bcd(0xC7, 0xC8, 0xC9) == 199_000,  # A perfect game.
         start=[hold_action(Action.UP)],
         hardware=HardwareSpec(Cartridge.DPC),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "pong",
         score=ram[0x8E] - ram[0x8D],
-        game_over=has_winner(ram[0x8E], ram[0x8D], winning_score=21),
+        game_over=formulas.has_winner(ram[0x8E], ram[0x8D], winning_score=21),
         lives=0,
         starting_lives=0,
-        actions=SIDEWAYS_FIRING,
+        actions=controls.SIDEWAYS_FIRING,
         modes=(0, 1),
-        difficulties=BOTH_SWITCHES,
+        difficulties=controls.BOTH_SWITCHES,
         choose_mode=select_until(ram[0x96] == mode),
         hardware=HardwareSpec(left=Controller.PADDLES, right=Controller.PADDLES, swap_paddles=True),
     ),
@@ -122,11 +104,11 @@ ENTRIES = [
         game_over=(ram[0x96] == 0) & (ram[0x98] == 5),
         lives=(ram[0x96] & 7) + 1,
         starting_lives=3,
-        actions=VERTICAL_FIRING,
+        actions=controls.VERTICAL_FIRING,
         modes=(10, 30, 50, 70),
         choose_mode=[hold_select(2), *select_until(ram[0xBD] == mode)],
         hardware=HardwareSpec(first_line=26, lines=220),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "private_eye",
@@ -135,7 +117,7 @@ ENTRIES = [
         lives=0,
         starting_lives=0,
         modes=range(5),
-        difficulties=BOTH_SWITCHES,
+        difficulties=controls.BOTH_SWITCHES,
         choose_mode=select_until(ram[0x80] == mode),
         start=[hold_action(Action.UP)],
         hardware=HardwareSpec(Cartridge.F8),
@@ -147,12 +129,12 @@ ENTRIES = [
     _define_riverraid(),
     ArcadeGameSpec(
         "road_runner",
-        score=join_displayed_digits(get_low_nibble(address) for address in range(0xCC, 0xC8, -1)) * 100,
+        score=formulas.join_displayed_digits(get_low_nibble(address) for address in range(0xCC, 0xC8, -1)) * 100,
         game_over=(ram[0xC4] & 7 == 0) & ((ram[0xB9] != 0) | (ram[0xBD] != 0)),  # The last bird is knocked away.
         lives=(ram[0xC4] & 7) + 1,
         starting_lives=3,
         hardware=HardwareSpec(Cartridge.F6),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     ArcadeGameSpec(
         "robotank",
@@ -169,7 +151,7 @@ ENTRIES = [
         game_over=ram[0xA3] != 0,
         lives=ram[0xBB] + 1,
         starting_lives=4,
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
     ),
     GameSpec(
         "sir_lancelot",
@@ -177,10 +159,10 @@ ENTRIES = [
         game_over=(ram[0xA9] == 0) & (ram[0xA7] == 0xA0),
         lives=ram[0xA9],
         starting_lives=3,
-        actions=SIDEWAYS_FIRING,
+        actions=controls.SIDEWAYS_FIRING,
         start=[hold_action(RESET_SWITCH), hold_action(Action.LEFT)],
         hardware=HardwareSpec(Cartridge.F8, pal=True),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "skiing",
@@ -188,8 +170,8 @@ ENTRIES = [
         game_over=ram[0x91] == 0xFF,
         lives=0,
         starting_lives=0,
-        actions=parse_actions("NOOP RIGHT LEFT"),
-        legal_actions=EIGHT_WAYS,
+        actions=controls.parse_actions("NOOP RIGHT LEFT"),
+        legal_actions=controls.EIGHT_WAYS,
         start=[hold_action(Action.DOWN, 16)],
     ),
     GameSpec(
@@ -203,13 +185,13 @@ ENTRIES = [
     ),
     ArcadeGameSpec(
         "space_invaders",
-        reward=get_wrapped_delta(decode_bcd(0xE6, 0xE8), 10_000),
+        reward=formulas.get_wrapped_delta(decode_bcd(0xE6, 0xE8), 10_000),
         game_over=is_bit_set(0x98, 7) | (ram[0xC9] == 0),
         lives=ram[0xC9],
         starting_lives=3,
-        actions=SIDEWAYS_FIRING,
+        actions=controls.SIDEWAYS_FIRING,
         modes=range(16),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until(ram[0xDC] == mode),
     ),
     GameSpec(
@@ -222,27 +204,27 @@ ENTRIES = [
     ),
     ArcadeGameSpec(
         "star_gunner",
-        score=join_displayed_digits(get_low_nibble(address) for address in range(0x86, 0x82, -1)) * 100,
+        score=formulas.join_displayed_digits(get_low_nibble(address) for address in range(0x86, 0x82, -1)) * 100,
         game_over=ram[0x87] == 0,
         lives=where(latch_condition("started", ram[0x87] == 5), get_low_nibble(0x87), 5),
         starting_lives=5,
         modes=range(4),
         choose_mode=select_until(ram[0xF4] == mode, frames=15),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "superman",
         reward=_SUPERMAN_AT_WORK * (5999 - decode_bcd(0xE3) * 60 - decode_bcd(0xE2)),  # The seconds left until 99:59.
         game_over=_SUPERMAN_AT_WORK,
-        difficulties=BOTH_SWITCHES,
+        difficulties=controls.BOTH_SWITCHES,
     ),
     GameSpec(
         "surround",
         score=decode_bcd(0xF7) - decode_bcd(0xF6),
-        game_over=has_winner(decode_bcd(0xF7), decode_bcd(0xF6), winning_score=10),
-        actions=FOUR_WAYS,
+        game_over=formulas.has_winner(decode_bcd(0xF7), decode_bcd(0xF6), winning_score=10),
+        actions=controls.FOUR_WAYS,
         modes=(0, 2),
-        difficulties=BOTH_SWITCHES,
+        difficulties=controls.BOTH_SWITCHES,
         choose_mode=select_until(ram[0xF9] == mode + 1),
         hardware=HardwareSpec(swap_ports=True),
     ),

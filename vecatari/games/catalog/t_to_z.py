@@ -1,62 +1,28 @@
 """Defines the catalog entries whose ROM ids start with T to Z."""
 
-from vecatari.games.catalog.formulas import (
-    BOTH_SWITCHES,
-    EIGHT_WAYS_OR_FIRE,
-    FIVE_DIGITS,
-    FOUR_DIGITS,
-    FOUR_WAYS_FIRING,
-    LEFT_SWITCH,
-    RIGHT_SWITCH,
-    SIX_DIGITS,
-    VERTICAL_FIRING,
-    ArcadeGameSpec,
-    all_of,
-    any_of,
-    exclude_actions,
-    get_delta,
-    get_delta_while,
-    get_high_nibble,
-    get_low_nibble,
-    get_ram_range,
-    has_overflowed,
-    has_winner,
-    is_bit_set,
-    parse_actions,
-    sum_values,
-    to_int8,
-)
+from vecatari.games.catalog import controls, formulas, rollovers
+from vecatari.games.catalog.fields import get_high_nibble, get_low_nibble, get_ram_range, is_bit_set, to_int8
+from vecatari.games.catalog.scripts import hold_action, hold_select, play_action, select_until
 from vecatari.games.expressions import decode_bcd, get_previous_value, latch_condition, latch_value, mode, ram, where
-from vecatari.games.spec import (
-    GameSpec,
-    HardwareSpec,
-    Rollover,
-    ScriptLoop,
-    hold_action,
-    hold_select,
-    play_action,
-    select_until,
-)
+from vecatari.games.spec import ArcadeGameSpec, GameSpec, HardwareSpec, Rollover, ScriptLoop
 from vecatari.hardware.actions import Action
 from vecatari.hardware.cartridges import Cartridge
 
 
 def _define_tennis() -> GameSpec:
     player_games, opponent_games = ram[0xC7], ram[0xC8]
-    games_delta, points_delta = (
-        get_delta(player_games - opponent_games, "games"),
-        get_delta(ram[0xC5] - ram[0xC6], "points"),
-    )
+    games_delta = formulas.get_delta(player_games - opponent_games, "games")
+    points_delta = formulas.get_delta(ram[0xC5] - ram[0xC6], "points")
     return GameSpec(
         "tennis",
         reward=where(games_delta != 0, games_delta, points_delta),
         game_over=((player_games >= 6) & (player_games - opponent_games >= 2))
         | ((opponent_games >= 6) & (opponent_games - player_games >= 2))
-        | has_winner(player_games, opponent_games, winning_score=7),
+        | formulas.has_winner(player_games, opponent_games, winning_score=7),
         lives=0,
         starting_lives=0,
         modes=(0, 2),
-        difficulties=BOTH_SWITCHES,
+        difficulties=controls.BOTH_SWITCHES,
         choose_mode=select_until(ram[0x80] == mode),
     )
 
@@ -70,21 +36,21 @@ def _define_tetris() -> GameSpec:
         game_over=game_over,
         lives=0,
         starting_lives=0,
-        actions=parse_actions("NOOP FIRE RIGHT LEFT DOWN"),
+        actions=controls.parse_actions("NOOP FIRE RIGHT LEFT DOWN"),
         rollover=Rollover(10_000, largest_gain=10, counter=lines),  # Four lines at once count as ten.
     )
 
 
 def _define_tic_tac_toe_3d() -> GameSpec:
     is_won = (ram[0xFF] == 0xF3) & (ram[0xFE] == 0x10)  # The return address on the stack while a line is flashed.
-    is_draw = ~any_of(cell == 0 for cell in get_ram_range(0x9A, 0xD9))
+    is_draw = ~formulas.any_of(cell == 0 for cell in get_ram_range(0x9A, 0xD9))
     return GameSpec(
         "tic_tac_toe_3d",
         reward=is_won * where(ram[0xE1] == 8, 1, -1),
         game_over=latch_condition("over", is_won | is_draw),
-        actions=EIGHT_WAYS_OR_FIRE,
+        actions=controls.EIGHT_WAYS_OR_FIRE,
         modes=range(9),
-        difficulties=RIGHT_SWITCH,
+        difficulties=controls.RIGHT_SWITCH,
         choose_mode=select_until(ram[0x88] == mode),
     )
 
@@ -96,14 +62,14 @@ def _define_video_checkers() -> GameSpec:
         for first_address in (0x80, 0x89, 0x92, 0x9B)
         for square in get_ram_range(first_address, first_address + 7)
     ]
-    player_has_pieces = any_of((square == 0x10) | (square == 0x20) for square in squares)
-    opponent_has_pieces = any_of((square == 0x90) | (square == 0xA0) for square in squares)
+    player_has_pieces = formulas.any_of((square == 0x10) | (square == 0x20) for square in squares)
+    opponent_has_pieces = formulas.any_of((square == 0x90) | (square == 0xA0) for square in squares)
     is_giveaway = mode > 10
     return GameSpec(
         "video_checkers",
         reward=where(player_has_pieces, ~opponent_has_pieces, -1) * where(is_giveaway, -1, 1),
         game_over=latch_condition("over", ~player_has_pieces | ~opponent_has_pieces),
-        actions=parse_actions("FIRE UPRIGHT UPLEFT DOWNRIGHT DOWNLEFT"),
+        actions=controls.parse_actions("FIRE UPRIGHT UPLEFT DOWNRIGHT DOWNLEFT"),
         modes=(*range(1, 10), *range(11, 20)),
         choose_mode=select_until(ram[0xF6] == mode + is_giveaway * 6, frames=1),
     )
@@ -112,15 +78,15 @@ def _define_video_checkers() -> GameSpec:
 def _define_video_cube() -> GameSpec:
     """A mode's hundreds choose the cube, and its units the game's variation 1, 3 or 9."""
     faces = [get_ram_range(first_address, first_address + 8) for first_address in range(0xA0, 0xD6, 9)]
-    solved = sum_values(all_of(tile == face[0] for tile in face[1:]) for face in faces)
-    timed_out = has_overflowed(0xDB)
+    solved = formulas.sum_values(formulas.all_of(tile == face[0] for tile in face[1:]) for face in faces)
+    timed_out = formulas.has_overflowed(0xDB)
     cube, variation = where(mode < 100, 1, mode // 100), mode % 100
     return GameSpec(
         "video_cube",
-        reward=where(timed_out, -1, get_delta(solved)),
+        reward=where(timed_out, -1, formulas.get_delta(solved)),
         game_over=timed_out | (solved == 6),
         modes=[hundreds + units for hundreds in range(0, 5100, 100) for units in range(3)],
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=[
             *select_until(ram[0xFB] & 0x1F == where(variation == 2, 8, variation * 2)),
             ScriptLoop(decode_bcd(0x9F) == cube, [play_action(Action.RIGHT)]),
@@ -134,10 +100,10 @@ def _define_word_zapper() -> GameSpec:
     running, words = ram[0xCF] != 0, 2 - to_int8(ram[0xDC])
     return GameSpec(
         "word_zapper",
-        reward=latch_value("reward", get_delta_while(running, words), when=running),
+        reward=latch_value("reward", formulas.get_delta_while(running, words), when=running),
         game_over=latch_value("over", (words == 3) | (ram[0xDE] == 0), when=running),
         modes=range(24),
-        difficulties=BOTH_SWITCHES,
+        difficulties=controls.BOTH_SWITCHES,
         choose_mode=select_until(ram[0xDB] == mode),
         start=[hold_action(Action.NOOP, 486), hold_action(Action.FIRE), hold_action(Action.NOOP, 2)],
     )
@@ -157,10 +123,10 @@ ENTRIES = [
         # Only read in flight.
         lives=latch_value("lives", (ram[0x8B] & 7) + 1, when=get_low_nibble(0x80) == 2, initial=5),
         starting_lives=5,
-        actions=FOUR_WAYS_FIRING,
+        actions=controls.FOUR_WAYS_FIRING,
         difficulties=(0, 1, 2),
         hardware=HardwareSpec(Cartridge.F8),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "trondead",
@@ -168,8 +134,8 @@ ENTRIES = [
         game_over=ram[0xC8] == 5,  # Hits taken.
         lives=5 - ram[0xC8],
         starting_lives=5,
-        difficulties=LEFT_SWITCH,
-        rollover=SIX_DIGITS,
+        difficulties=controls.LEFT_SWITCH,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "turmoil",
@@ -177,11 +143,11 @@ ENTRIES = [
         game_over=(ram[0xB9] == 0) & (ram[0xC5] == 1),
         lives=ram[0xB9],
         starting_lives=4,
-        actions=exclude_actions("UPFIRE DOWNFIRE UPRIGHTFIRE UPLEFTFIRE DOWNRIGHTFIRE DOWNLEFTFIRE"),
+        actions=controls.exclude_actions("UPFIRE DOWNFIRE UPRIGHTFIRE UPLEFTFIRE DOWNRIGHTFIRE DOWNLEFTFIRE"),
         modes=range(9),
         choose_mode=select_until(ram[0xEA] == mode),
         start=[hold_action(Action.FIRE)],
-        rollover=FIVE_DIGITS,
+        rollover=rollovers.FIVE_DIGITS,
     ),
     GameSpec(
         "tutankham",
@@ -189,11 +155,11 @@ ENTRIES = [
         game_over=(ram[0x9E] == 0) & (ram[0x81] != 0x84),
         lives=ram[0x9E] & 3,
         starting_lives=3,
-        actions=parse_actions("NOOP UP RIGHT LEFT DOWN UPFIRE RIGHTFIRE LEFTFIRE"),
+        actions=controls.parse_actions("NOOP UP RIGHT LEFT DOWN UPFIRE RIGHTFIRE LEFTFIRE"),
         modes=(0, 4, 8, 12),
         choose_mode=select_until(ram[0xAB] == mode),
         hardware=HardwareSpec(Cartridge.E0),
-        rollover=FOUR_DIGITS,
+        rollover=rollovers.FOUR_DIGITS,
     ),
     ArcadeGameSpec(
         "up_n_down",
@@ -201,11 +167,11 @@ ENTRIES = [
         game_over=(get_low_nibble(0x86) == 0) & (ram[0x94] > 0x40),  # The last life's death timer expires.
         lives=get_low_nibble(0x86) + 1,
         starting_lives=5,
-        actions=VERTICAL_FIRING,
-        difficulties=BOTH_SWITCHES,
+        actions=controls.VERTICAL_FIRING,
+        difficulties=controls.BOTH_SWITCHES,
         start=[hold_action(Action.FIRE)],
         hardware=HardwareSpec(Cartridge.F8, first_line=30),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     ArcadeGameSpec(
         "venture",
@@ -213,15 +179,15 @@ ENTRIES = [
         game_over=(ram[0xC6] == 0) & (ram[0xCD] == 0xFF) & is_bit_set(0xBF, 7),
         lives=(ram[0xC6] & 7) + 1,
         starting_lives=4,
-        difficulties=BOTH_SWITCHES,
-        rollover=SIX_DIGITS,
+        difficulties=controls.BOTH_SWITCHES,
+        rollover=rollovers.SIX_DIGITS,
     ),
     _define_video_checkers(),
     GameSpec(
         "video_chess",
         reward=_CHECKMATE * (1 - ram[0xEE] * 2),
         game_over=latch_condition("over", _CHECKMATE),
-        actions=EIGHT_WAYS_OR_FIRE,
+        actions=controls.EIGHT_WAYS_OR_FIRE,
         modes=range(5),
         choose_mode=select_until(ram[0xEA] == mode, frames=1),
     ),
@@ -232,11 +198,11 @@ ENTRIES = [
         game_over=is_bit_set(0xAF, 0),
         lives=4 - (ram[0x99] & 7) + is_bit_set(0xA8, 0),  # The ball's number, and an extra ball.
         starting_lives=3,
-        actions=parse_actions("NOOP FIRE UP RIGHT LEFT DOWN UPFIRE RIGHTFIRE LEFTFIRE"),
+        actions=controls.parse_actions("NOOP FIRE UP RIGHT LEFT DOWN UPFIRE RIGHTFIRE LEFTFIRE"),
         modes=(0, 2),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=select_until(ram[0xC1] == mode),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     ArcadeGameSpec(
         "wizard_of_wor",
@@ -245,8 +211,8 @@ ENTRIES = [
         # Only read while the player waits to enter.
         lives=latch_value("lives", get_low_nibble(0x8D), when=~is_bit_set(0xD7, 0), initial=3),
         starting_lives=3,
-        actions=FOUR_WAYS_FIRING,
-        difficulties=LEFT_SWITCH,
+        actions=controls.FOUR_WAYS_FIRING,
+        difficulties=controls.LEFT_SWITCH,
         hardware=HardwareSpec(swap_ports=True),
         rollover=Rollover(200_000, 10_000),
     ),
@@ -258,10 +224,10 @@ ENTRIES = [
         lives=get_high_nibble(0x9E),
         starting_lives=4,
         modes=(0, 32, 64, 96),
-        difficulties=LEFT_SWITCH,
+        difficulties=controls.LEFT_SWITCH,
         choose_mode=[hold_select(2), *select_until(ram[0xE3] == mode, frames=1)],
         start=[hold_action(Action.FIRE)],
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
     GameSpec(
         "zaxxon",
@@ -272,6 +238,6 @@ ENTRIES = [
         modes=(0, 8, 16, 24),
         choose_mode=select_until(ram[0x82] == mode, frames=10),
         hardware=HardwareSpec(Cartridge.F8),
-        rollover=SIX_DIGITS,
+        rollover=rollovers.SIX_DIGITS,
     ),
 ]
