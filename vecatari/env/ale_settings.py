@@ -9,12 +9,13 @@ import numpy as np
 
 from vecatari.config import validation
 from vecatari.env.drop_in_arguments import convert_argument_errors, validate_integer
+from vecatari.hardware.constants import POWER_ON_SEED
 
 UNSEEDED = -1
 
 _FIXED_SETTINGS: dict[str, Any] = {
     "frame_skip": 1,
-    "system_random_seed": 4753849,
+    "system_random_seed": POWER_ON_SEED,
     "paddle_min": -1,
     "paddle_max": -1,
     "reward_min": -(2**31),

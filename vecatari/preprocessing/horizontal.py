@@ -18,10 +18,8 @@ _TABLE_COUNT = STRIP["table_starts"].shape[0]
 @noinline
 def resize_horizontal(stage: Stage, strip_index: int, line_count: int, workspace: Workspace) -> None:
     """Resizes `line_count` of `workspace.source_lines` into `workspace.resized_lines`."""
-    float_lines, integer_lines = (
-        as_array(workspace.resized_lines, np.float32),
-        as_array(workspace.resized_lines, np.int32),
-    )
+    float_lines = as_array(workspace.resized_lines, np.float32)
+    integer_lines = as_array(workspace.resized_lines, np.int32)
     is_float, tap_count = stage.arithmetic == Arithmetic.FLOAT, stage.column_tap_count
     if not stage.gathers_columns:
         _resize_by_transposition(stage, strip_index, line_count, workspace)
@@ -45,10 +43,8 @@ def _resize_by_gathering(
     indices, weights = as_array(stage.window_columns, np.int32), as_array(stage.column_weights, dtype)
     table_starts = load(as_array(stage.strips, STRIP)[np.uint64(strip_index)].table_starts, 0, _TABLE_COUNT)
     first_offset = strip_index * tap_count * MAX_STRIP_WIDTH
-    first_indices, first_weights = (
-        load(indices, first_offset, MAX_STRIP_WIDTH),
-        load(weights, first_offset, MAX_STRIP_WIDTH),
-    )
+    first_indices = load(indices, first_offset, MAX_STRIP_WIDTH)
+    first_weights = load(weights, first_offset, MAX_STRIP_WIDTH)
     for line in range(line_count):
         total = convert(gather_bytes(lines, line * window_width, table_starts, first_indices), dtype) * first_weights
         for tap in range(1, tap_count):

@@ -13,20 +13,10 @@ from vecatari.episode.structs import CONTEXT, ENV, Context, Env
 from vecatari.hardware.constants import SCREEN_WIDTH
 from vecatari.hardware.framebuffer import SCREEN
 from vecatari.hardware.image_codec import decode_image, encode_image, skip_images
-from vecatari.jit import inline, struct
+from vecatari.jit import inline, pointers, struct
 from vecatari.jit.intrinsics import call_address
 from vecatari.jit.library import Library
-from vecatari.jit.pointers import (
-    BUFFER,
-    Address,
-    Struct,
-    as_array,
-    as_struct,
-    copy_items,
-    fill_bytes,
-    get_address,
-    view_array,
-)
+from vecatari.jit.pointers import BUFFER, Address, Struct, as_array, as_struct, copy_items, get_address, view_array
 from vecatari.preprocessing.structs import FrameStack
 
 FIELD_RANGE = struct(in_console=np.int64, offset=np.int64, size=np.int64, is_rng=np.int64)
@@ -70,11 +60,9 @@ JOB_ARGUMENTS = struct(
 )
 JobArguments: TypeAlias = Struct
 
-_SCREEN_STRUCT_SIZE, _PROGRESS_SIZE, _NOOP_RNG_SIZE = (
-    SCREEN.itemsize,
-    ENV["progress"].itemsize,
-    ENV["noop_rng"].itemsize,
-)
+_SCREEN_STRUCT_SIZE = SCREEN.itemsize
+_PROGRESS_SIZE = ENV["progress"].itemsize
+_NOOP_RNG_SIZE = ENV["noop_rng"].itemsize
 
 LIBRARY = Library("snapshots")
 
@@ -129,7 +117,7 @@ def restore_env(context: Context, env_index: int, arguments: JobArguments, threa
     for age in range(2):
         screen = view_array(_get_pixels_address(env, arguments, age), buffer.screen_size, np.uint8)
         if is_compact:
-            fill_bytes(screen, 0, buffer.screen_size, 0)
+            pointers.fill_bytes(screen, 0, buffer.screen_size, 0)
         else:
             offset = decode_image(data, offset, screen, previous_image, SCREEN_WIDTH)
         previous_image = get_address(screen)

@@ -14,14 +14,9 @@ from vecatari.games import GAMES, get_title
 from vecatari.hardware.constants import RAM_SIZE, SCREEN_WIDTH
 from vecatari.jit.pointers import describe_buffer
 from vecatari.pickling.loader import Reduction, reduce_to_loader
+from vecatari.snapshots import format_2
 from vecatari.snapshots.format_1 import LAYOUTS
-from vecatari.snapshots.format_2 import (
-    COMPACT_LAYOUTS,
-    compress_part,
-    decompress_part,
-    has_compact_flag,
-    split_extension,
-)
+from vecatari.snapshots.format_2 import COMPACT_LAYOUTS
 from vecatari.snapshots.jobs import find_images_end
 from vecatari.snapshots.metadata import StateMetadata, parse_metadata
 
@@ -95,7 +90,7 @@ class State:
         """
         metadata_json = self._metadata.json_bytes
         header = _HEADER.pack(_MAGIC, 2 if self._extension else 1, len(metadata_json), len(self._engine_state))
-        env_data = compress_part(self._data) if self.is_compact else self._data
+        env_data = format_2.compress_part(self._data) if self.is_compact else self._data
         body = b"".join([header, metadata_json, self._engine_state, self._extension, env_data])
         return body + _compute_checksum(body)
 
@@ -117,10 +112,11 @@ class State:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise TypeError(f"data must be the bytes from State.to_bytes(), got {type(data).__name__}")
         metadata_json, engine_state, extension, env_data = _split_sections(bytes(data))
-        is_compact = has_compact_flag(extension)
+        is_compact = format_2.has_compact_flag(extension)
         metadata = parse_metadata(metadata_json, is_compact)
         try:
-            state = cls(metadata, decompress_part(env_data) if is_compact else env_data, engine_state, extension)
+            env_data = format_2.decompress_part(env_data) if is_compact else env_data
+            state = cls(metadata, env_data, engine_state, extension)
             _validate_contents(state)
         except ValueError as error:
             raise ValueError(f"the state is damaged: {error}") from error
@@ -160,7 +156,8 @@ class State:
         """Returns the engine state in the form that the engine loads."""
         if not (self._engine_state and self.is_compact):
             return self._engine_state
-        return ENGINES[self.engine].expand_engine_state(decompress_part(self._engine_state), self.ram, GAMES[self.game])
+        compact_state = format_2.decompress_part(self._engine_state)
+        return ENGINES[self.engine].expand_engine_state(compact_state, self.ram, GAMES[self.game])
 
 
 def match_states(states: Any, env_indices: np.ndarray, env_metadata: Sequence[StateMetadata]) -> list[State]:
@@ -199,7 +196,8 @@ def _split_sections(data: bytes) -> tuple[bytes, bytes, bytes, bytes]:
         raise ValueError(f"the state has format version {version}, expected 1 or 2: upgrade vecatari")
     metadata_end = _HEADER.size + metadata_size
     engine_state_end = metadata_end + engine_state_size
-    extension, env_data = split_extension(body[engine_state_end:]) if version == 2 else (b"", body[engine_state_end:])
+    remainder = body[engine_state_end:]
+    extension, env_data = format_2.split_extension(remainder) if version == 2 else (b"", remainder)
     return body[_HEADER.size : metadata_end], body[metadata_end:engine_state_end], extension, env_data
 
 

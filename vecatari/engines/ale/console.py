@@ -8,20 +8,10 @@ from vecatari.engines.abi import CONSOLE_ABI
 from vecatari.games.bytecode import MAX_OPERATIONS, RULE_PROGRAM, RULE_SLOT_COUNT, evaluate_rules
 from vecatari.hardware.constants import MAX_SCREEN_HEIGHT, RAM_SIZE, SCREEN_WIDTH
 from vecatari.hardware.framebuffer import SCREEN, replace_row
-from vecatari.jit import inline, kernel, struct, to_int64
+from vecatari.jit import inline, kernel, pointers, struct, to_int64
 from vecatari.jit.intrinsics import call_address
 from vecatari.jit.library import Library
-from vecatari.jit.pointers import (
-    Address,
-    Array,
-    Struct,
-    allocate_on_stack,
-    as_struct,
-    copy_items,
-    fill_bytes,
-    get_address,
-    view_array,
-)
+from vecatari.jit.pointers import Address, Array, Struct, as_struct, copy_items, get_address, view_array
 
 METHOD_TABLE = struct(
     act=np.int64,
@@ -127,12 +117,13 @@ def ale_after_restore(console: AleConsole, include_rng: int) -> None:
     for screen_index in range(2):
         screen = console.screens[screen_index]
         copy_items(console.restored_screens[screen_index].pixels, 0, screen.pixels, 0, console.height * SCREEN_WIDTH)
-        fill_bytes(screen.dirty_rows, 0, MAX_SCREEN_HEIGHT, 1)
+        pointers.fill_bytes(screen.dirty_rows, 0, MAX_SCREEN_HEIGHT, 1)
 
 
 @kernel
 def _run_rules(console: AleConsole, operation_range: Struct) -> None:
-    program, values = as_struct(console.rule_program, RULE_PROGRAM), allocate_on_stack(MAX_OPERATIONS, np.int64)
+    program = as_struct(console.rule_program, RULE_PROGRAM)
+    values = pointers.allocate_on_stack(MAX_OPERATIONS, np.int64)
     evaluate_rules(program, operation_range, console.abi.ram, to_int64(console.abi.mode), console.rules, values)
 
 

@@ -14,18 +14,11 @@ from vecatari.engines.native.reset_cache import CHECKPOINT_INTERVAL, ENTRY, Entr
 from vecatari.engines.native.riot import reset_riot
 from vecatari.engines.native.structs import GAME, Console
 from vecatari.engines.native.tia import beam, frame_logs
-from vecatari.games.bytecode import (
-    GAME_OVER_SLOT,
-    LIVES_SLOT,
-    MAX_OPERATIONS,
-    REWARD_SLOT,
-    RULE_PROGRAM,
-    RuleProgram,
-    evaluate_rules,
-)
+from vecatari.games import bytecode
+from vecatari.games.bytecode import MAX_OPERATIONS, RULE_PROGRAM, RuleProgram, evaluate_rules
 from vecatari.games.spec import ScriptOp
 from vecatari.hardware.actions import RESET_SWITCH, Action
-from vecatari.hardware.constants import RAM_SIZE
+from vecatari.hardware.constants import POWER_ON_SEED, RAM_SIZE
 from vecatari.hardware.mt19937 import draw_word, seed_mt19937
 from vecatari.hardware.tia_registers import CYCLES_PER_LINE
 from vecatari.jit import inline, kernel, noinline, to_int64
@@ -34,7 +27,6 @@ from vecatari.jit.pointers import Address, Struct, allocate_on_stack, as_struct,
 
 _NOOP = int(Action.NOOP)
 _FULL_STRENGTH = np.float32(1)
-_CONSOLE_SEED = 4753849  # ALE's power-on noise does not depend on the user's seed.
 _DETECTION_FRAMES = 60
 _IDLE_FRAMES = 60
 _RESET_FRAMES = 4
@@ -82,7 +74,7 @@ def _power_on(console: Console) -> None:
     game = as_struct(console.game, GAME)
     zero_struct(console.machine)
     console.machine.dpc.random, console.machine.controllers.held_strength = 1, 1
-    seed_mt19937(console.console_rng, _CONSOLE_SEED)
+    seed_mt19937(console.console_rng, POWER_ON_SEED)
     for address in range(RAM_SIZE):
         console.abi.ram[address] = draw_word(console.console_rng)
     reset_riot(console)
@@ -117,7 +109,7 @@ def _step_frame(console: Console, action: int, strength: float) -> None:
         is_legal = as_struct(console.game, GAME).legal_actions >> controls.held_action & 1
         _hold_action(console, controls.held_action if is_legal else _NOOP, controls.held_strength, 1)
         _count_frame(abi)
-        abi.reward = console.machine.rules[REWARD_SLOT]
+        abi.reward = console.machine.rules[bytecode.REWARD_SLOT]
 
 
 @inline
@@ -144,15 +136,9 @@ def _apply_rules(console: Console, operation_range: Struct) -> int:
     program, rules = as_struct(as_struct(console.game, GAME).program, RULE_PROGRAM), console.machine.rules
     if console.recording.is_active:
         reset_cache.mark_rule_reads(console, program, operation_range)
-    value = evaluate_rules(
-        program,
-        operation_range,
-        console.abi.ram,
-        to_int64(console.mode),
-        rules,
-        allocate_on_stack(MAX_OPERATIONS, np.int64),
-    )
-    console.abi.lives, console.abi.game_over = rules[LIVES_SLOT], rules[GAME_OVER_SLOT]
+    values = allocate_on_stack(MAX_OPERATIONS, np.int64)
+    value = evaluate_rules(program, operation_range, console.abi.ram, to_int64(console.mode), rules, values)
+    console.abi.lives, console.abi.game_over = rules[bytecode.LIVES_SLOT], rules[bytecode.GAME_OVER_SLOT]
     return value
 
 
@@ -240,7 +226,7 @@ def _record_child(console: Console, parent: Entry) -> Address:
     for _ in range(CHECKPOINT_INTERVAL):
         _hold_action(console, _NOOP, _FULL_STRENGTH, 1)
         _count_frame(abi)
-        abi.reward += console.machine.rules[REWARD_SLOT]
+        abi.reward += console.machine.rules[bytecode.REWARD_SLOT]
         is_over |= abi.game_over
     if is_over:
         reset_cache.cancel_recording(console, parent.children)

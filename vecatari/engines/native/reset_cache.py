@@ -33,20 +33,9 @@ from vecatari.hardware.constants import MAX_SCREEN_HEIGHT, RAM_SIZE, SCREEN_WIDT
 from vecatari.hardware.framebuffer import SCREEN
 from vecatari.hardware.image_codec import decode_image, encode_image, get_max_encoded_size
 from vecatari.hardware.mt19937 import MT19937
-from vecatari.jit import inline, kernel, noinline, struct, to_int64
+from vecatari.jit import inline, kernel, noinline, pointers, struct, to_int64
 from vecatari.jit.intrinsics import ATOMIC, atomic_add, atomic_load, atomic_store, compare_and_swap
-from vecatari.jit.pointers import (
-    CACHE_LINE,
-    Address,
-    Array,
-    Struct,
-    allocate,
-    as_struct,
-    copy_items,
-    fill_bytes,
-    get_address,
-    view_array,
-)
+from vecatari.jit.pointers import CACHE_LINE, Address, Array, Struct, as_struct, copy_items, get_address, view_array
 
 CHECKPOINT_INTERVAL = 4
 """The number of no-op frames from an entry to its child."""
@@ -104,7 +93,7 @@ _MAX_ENTRY_SIZE = _ENTRY_SIZE + 2 * get_max_encoded_size(MAX_SCREEN_HEIGHT * SCR
 
 def create_reset_cache(game: GameSpec, interpreted_game: Address) -> np.ndarray:
     """Returns an array of one empty RESET_CACHE. `interpreted_game` is the address of the untranslated GAME."""
-    cache = allocate(1, RESET_CACHE)
+    cache = pointers.allocate(1, RESET_CACHE)
     cache["interpreted_game"] = interpreted_game
     cache["ram_size"] = RAM_SIZE * (1 + CARTRIDGE_LAYOUTS[game.hardware.cartridge].has_superchip)
     cache["initialized_slots"] = sum(1 << slot for slot in _find_initialized_slots(compile_game(game)[0]))
@@ -252,7 +241,7 @@ def begin_root_recording(console: Console) -> None:
         timerless_chain, timer_chain = _get_bucket(console, False), _get_bucket(console, True)
         recording.is_active = _is_writable(console, timerless_chain) and _is_writable(console, timer_chain)
         recording.script_act_count = 0
-        fill_bytes(recording.first_accesses, 0, LOCATION_COUNT, UNTOUCHED)
+        pointers.fill_bytes(recording.first_accesses, 0, LOCATION_COUNT, UNTOUCHED)
 
 
 @inline

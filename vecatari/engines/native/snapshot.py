@@ -73,10 +73,8 @@ def validate_machine(game: GameSpec, fields: Any) -> None:
     timer_shift = int(fields["console.machine.riot.shift"])
     if timer_shift not in TIMER_SHIFTS:
         raise ValueError(f"expected a timer shift in {TIMER_SHIFTS}, found {timer_shift}")
-    beam_position, hmove_blank_end = (
-        int(fields["console.machine.tia.beam"]),
-        int(fields["console.machine.tia.hmove_blank_end"]),
-    )
+    beam_position = int(fields["console.machine.tia.beam"])
+    hmove_blank_end = int(fields["console.machine.tia.hmove_blank_end"])
     max_beam_position = game.hardware.height * CLOCKS_PER_LINE
     if beam_position > max_beam_position:
         raise ValueError(f"expected a beam position of at most {max_beam_position}, found {beam_position}")

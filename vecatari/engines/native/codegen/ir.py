@@ -39,11 +39,9 @@ class Value:
         return Value(self.code, self.name, (low, high))
 
     def _emit_operation(self, operation: str, other: Operand, value_range: tuple[int, int]) -> Any:
-        return (
-            value_range[0]
-            if value_range[0] == value_range[1]
-            else self.code.emit_value(f"{operation} i64 {self}, {other}", value_range)
-        )
+        if value_range[0] == value_range[1]:
+            return value_range[0]
+        return self.code.emit_value(f"{operation} i64 {self}, {other}", value_range)
 
     def __add__(self, other: Operand) -> Any:
         low, high = get_value_range(other)
@@ -88,11 +86,9 @@ class Value:
         if mask & varying_bits != varying_bits:
             fixed_bits = self.low & ~varying_bits & mask
             return self._emit_operation("and", mask, (fixed_bits, fixed_bits | mask & varying_bits))
-        return (
-            self
-            if self.low & mask == self.low
-            else self._emit_operation("and", mask, (self.low & mask, self.high & mask))
-        )
+        if self.low & mask == self.low:
+            return self
+        return self._emit_operation("and", mask, (self.low & mask, self.high & mask))
 
     def __or__(self, other: Operand) -> Any:
         return self._emit_bitwise("or", other)
@@ -177,11 +173,9 @@ class CodeBuilder:
     def emit_load(self, base: str, offset: Operand, bits: int = 8, high: int | None = None) -> Value:
         """Loads an unsigned integer of `bits` bits. `high` is its maximum value, if known."""
         loaded = self.emit_instruction(f"load i{bits}, ptr {self._emit_address(base, offset)}, align 1")
-        return (
-            Value(self, loaded, INT64_RANGE)
-            if bits == 64
-            else self.emit_value(f"zext i{bits} {loaded} to i64", (0, high or (1 << bits) - 1))
-        )
+        if bits == 64:
+            return Value(self, loaded, INT64_RANGE)
+        return self.emit_value(f"zext i{bits} {loaded} to i64", (0, high or (1 << bits) - 1))
 
     def emit_load_pointer(self, base: str, offset: Operand) -> str:
         return self.emit_instruction(f"load ptr, ptr {self._emit_address(base, offset)}")

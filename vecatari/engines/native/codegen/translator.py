@@ -10,19 +10,14 @@ it, and otherwise passes its first instruction to the interpreter. The instructi
 
 from collections import defaultdict
 
+from vecatari.engines.native.codegen import regions
 from vecatari.engines.native.codegen.discovery import ControlFlowGraph, get_instruction_key
 from vecatari.engines.native.codegen.idle_loops import find_idle_loop
 from vecatari.engines.native.codegen.interpreter import INTERPRET, RESUME
 from vecatari.engines.native.codegen.ir import CodeBuilder, Value
 from vecatari.engines.native.codegen.memory_access import Cpu
 from vecatari.engines.native.codegen.module import Module
-from vecatari.engines.native.codegen.regions import (
-    Fragment,
-    Jump,
-    define_functions,
-    format_function_name,
-    format_prefix,
-)
+from vecatari.engines.native.codegen.regions import Fragment, Jump
 from vecatari.engines.native.codegen.registers import MAX_INSTRUCTIONS, ONE_INSTRUCTION
 from vecatari.engines.native.codegen.rom import Rom
 
@@ -40,11 +35,11 @@ def compile_rom(rom: Rom, graph: ControlFlowGraph) -> bytes:
     """Returns the object file with the translation of the instructions in `graph`."""
     module = Module()
     fragments = _emit_fragments(module, rom, graph)
-    define_functions(module, fragments)
+    regions.define_functions(module, fragments)
     entry_keys = [fragment.key for fragment in fragments]
     module.declare_function(INTERPRET)
     module.declare_function(RESUME)
-    functions = ", ".join(f"ptr @{name}" for name in (INTERPRET, *map(format_function_name, entry_keys)))
+    functions = ", ".join(f"ptr @{name}" for name in (INTERPRET, *map(regions.format_function_name, entry_keys)))
     module.add_text(f"@{FUNCTIONS} = constant [{len(entry_keys) + 1} x ptr] [{functions}]")
     key_table = ", ".join(f"i32 {value}" for value in (len(entry_keys), *entry_keys))
     module.add_text(f"@{KEYS} = constant [{len(entry_keys) + 1} x i32] [{key_table}]")
@@ -64,7 +59,7 @@ def _emit_fragments(module: Module, rom: Rom, graph: ControlFlowGraph) -> list[F
             key = pending_keys.pop()
             if key not in fragments:
                 graph.entries.add(key)
-                emitter = _FragmentEmitter(module.create_code_builder(format_prefix(key)), rom, graph)
+                emitter = _FragmentEmitter(module.create_code_builder(regions.format_prefix(key)), rom, graph)
                 fragments[key] = emitter.emit_fragment(key)
                 pending_keys += [jump.key for jump in fragments[key].jumps]
                 emitted_keys |= emitter.emitted_keys

@@ -31,7 +31,9 @@ Lazy drawing
     A closed log is drawn only if its screen is observed, or if the next log for that screen does not cover it. It is
     compared with the log that the screen was last drawn from, and only the pixels that can differ are redrawn.
 
-Modules, in reading order after `engines.native.line_state`, which defines the encoding of words and entries
+Modules, in reading order after `engines.native.line_state`, which defines the words
+    patterns     The pixels that an object's word covers.
+    log_entry    The encoding of an entry.
     objects      Derives the words from the registers, and appends entries.
     chip         Register reads and writes, which the bus calls.
     beam         Advances the beam, and handles line ends and frame boundaries.

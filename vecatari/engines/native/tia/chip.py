@@ -9,32 +9,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from vecatari.engines.native.line_state import (
-    BL,
-    DOUBLE_SIZE,
-    M0,
-    M1,
-    P0,
-    P1,
-    PF,
-    QUAD_SIZE,
-    get_copy_offsets,
-    get_player_scale,
-)
+from vecatari.engines.native.line_state import BL, M0, M1, P0, P1, PF
 from vecatari.engines.native.structs import ALWAYS_HIGH, GAME, MAX_TIME, Console, Tia
-from vecatari.engines.native.tia import objects
+from vecatari.engines.native.tia import objects, patterns
 from vecatari.engines.native.tia.beam import advance_beam, record_access, schedule_line_end, try_advance_beam
 from vecatari.engines.native.tia.collisions import clear_latches, update_latches
 from vecatari.engines.native.tia.objects import ENABLE_BIT
+from vecatari.engines.native.tia.patterns import DOUBLE_SIZE, QUAD_SIZE
 from vecatari.hardware import tia_registers as r
 from vecatari.hardware.constants import SCREEN_WIDTH
-from vecatari.hardware.tia_registers import (
-    CLOCKS_PER_LINE,
-    CYCLES_PER_LINE,
-    HBLANK,
-    HMOVE_BLANK_END,
-    get_effective_clock,
-)
+from vecatari.hardware.tia_registers import CLOCKS_PER_LINE, CYCLES_PER_LINE, HBLANK, HMOVE_BLANK_END
 from vecatari.jit import inline, noinline, to_int64
 from vecatari.jit.intrinsics import call_address, unlikely
 from vecatari.jit.pointers import as_struct, fill_bytes, get_address
@@ -56,9 +40,9 @@ def _build_copy_phase_table() -> np.ndarray:
     """
     phases = np.zeros((8, SCREEN_WIDTH), np.uint8)
     for nusiz in range(8):
-        for copy_offset in get_copy_offsets(nusiz):
+        for copy_offset in patterns.get_copy_offsets(nusiz):
             phases[nusiz, copy_offset : copy_offset + 4] = _COPY_STARTING
-            phases[nusiz, copy_offset + 4 : copy_offset + 4 + 8 * get_player_scale(nusiz)] = _COPY_DRAWING
+            phases[nusiz, copy_offset + 4 : copy_offset + 4 + 8 * patterns.get_player_scale(nusiz)] = _COPY_DRAWING
     return phases
 
 
@@ -208,11 +192,9 @@ def _apply_hmove_reset_quirks(object_index: int, cycles_since_hmove: int, clock:
         return default_position
     if cycles_since_hmove == 18 and clock in (60, 69):
         return 10
-    return (
-        cycles_since_hmove - 1
-        if cycles_since_hmove in (6, 7) and clock == 3 * cycles_since_hmove + 9
-        else default_position
-    )
+    if cycles_since_hmove in (6, 7) and clock == 3 * cycles_since_hmove + 9:
+        return cycles_since_hmove - 1
+    return default_position
 
 
 def write_missile_lock(console: Console, now: int, value: int, register: int) -> None:
@@ -322,7 +304,7 @@ def _wrap_with_beam_advance(writer: RegisterWriter) -> RegisterWriter:
     inlined_writer = inline(writer)
 
     def write(console: Console, now: int, value: int, register: int) -> None:
-        if unlikely(not try_advance_beam(console, get_effective_clock(register, now))):
+        if unlikely(not try_advance_beam(console, r.get_effective_clock(register, now))):
             _retry_write_after_advance(console, now, value, register)
         else:
             inlined_writer(console, now, value, register)
@@ -333,7 +315,7 @@ def _wrap_with_beam_advance(writer: RegisterWriter) -> RegisterWriter:
 
 @noinline
 def _retry_write_after_advance(console: Console, now: int, value: int, register: int) -> None:
-    advance_beam(console, get_effective_clock(register, now))
+    advance_beam(console, r.get_effective_clock(register, now))
     call_address(as_struct(console.game, GAME).writers[register], (get_address(console), now, value))
 
 

@@ -16,29 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from vecatari.engines.native.line_state import (
-    BL,
-    BLANKED,
-    CELL_MASKS,
-    CELL_WIDTH,
-    CELLS_PER_CHUNK,
-    M0,
-    M1,
-    P0,
-    P1,
-    PF,
-    WORD_COUNT,
-    VectorValue,
-    get_cell_mask,
-    get_entry_beam,
-    get_entry_word,
-    get_entry_word_index,
-    get_object_mask,
-    get_pattern_offset,
-    get_playfield_mask,
-    get_prefix_mask,
-)
+from vecatari.engines.native.line_state import BL, BLANKED, M0, M1, P0, P1, PF, WORD_COUNT
 from vecatari.engines.native.structs import LOG_SIZE, NO_LOG, Console, Scan, Tia
+from vecatari.engines.native.tia import log_entry, patterns
+from vecatari.engines.native.tia.patterns import CELL_WIDTH, CELLS_PER_CHUNK, VectorValue
 from vecatari.hardware.constants import SCREEN_WIDTH
 from vecatari.hardware.tia_registers import CLOCKS_PER_LINE, HBLANK
 from vecatari.jit import inline, kernel, noinline, to_int64
@@ -89,7 +70,7 @@ def _fold_cells(cell_mask: Any) -> Any:
 
 
 _PAIRS_BY_OBJECTS = _build_pair_table()
-_FOLDED_CELL_MASKS = _fold_cells(CELL_MASKS)
+_FOLDED_CELL_MASKS = _fold_cells(patterns.CELL_MASKS)
 
 
 @inline
@@ -161,7 +142,7 @@ def _finish_scan(console: Console, scan: Scan, latches: int) -> None:
     log = console.logs[scan.log_index]
     end_cursor, changed_words = np.uint64(scan.log_index * LOG_SIZE + log.entry_count), 0
     for cursor in range(scan.cursor, end_cursor):
-        changed_words |= 1 << get_entry_word_index(console.entries[cursor])
+        changed_words |= 1 << log_entry.get_word_index(console.entries[cursor])
     for word_index in range(BLANKED):
         if not (_get_word(scan, word_index) or changed_words >> word_index & 1):  # The object is never visible.
             latches &= ~_LATCHES_BY_WORD[word_index]
@@ -183,15 +164,16 @@ def _advance_scan(console: Console, scan: Scan, latches: int, end_cursor: int, e
 
     for cursor in range(scan.cursor, end_cursor):
         entry = console.entries[cursor]
-        word_index = get_entry_word_index(entry)
+        word_index = log_entry.get_word_index(entry)
         word_latches = _LATCHES_BY_WORD[word_index] & latches
         if not word_latches:
             continue
         nearby_objects = 0
         if word_index < PF:
-            nearby_objects, cell_masks = _update_object(cell_masks, playfield_cells, word_index, get_entry_word(entry))
+            word = log_entry.get_word(entry)
+            nearby_objects, cell_masks = _update_object(cell_masks, playfield_cells, word_index, word)
         elif word_index == PF:
-            playfield_cells = _fold_cells(get_entry_word(entry))
+            playfield_cells = _fold_cells(log_entry.get_word(entry))
             nearby_objects = _find_nearby_objects(cell_masks, playfield_cells)
         if unlikely(nearby_objects & ~(1 << word_index) != 0) or unlikely(scan.candidate_pairs & word_latches != 0):
             latches = _start_span(tia, scan, latches, entry, nearby_objects)
@@ -205,14 +187,14 @@ def _advance_scan(console: Console, scan: Scan, latches: int, end_cursor: int, e
 @inline
 def _start_span(tia: Tia, scan: Scan, latches: int, entry: int, nearby_objects: int) -> int:
     """Ends the span at `entry` if that changes the candidate pairs. Returns those of `latches` that are still clear."""
-    word_index = get_entry_word_index(entry)
+    word_index = log_entry.get_word_index(entry)
     nearby_pairs = _PAIRS_BY_OBJECTS[word_index, nearby_objects] & latches
     if nearby_pairs | scan.candidate_pairs & _LATCHES_BY_WORD[word_index]:
         if scan.candidate_pairs:
-            _check_pixels(tia, scan, get_entry_beam(entry))
+            _check_pixels(tia, scan, log_entry.get_beam(entry))
             latches &= ~tia.collisions
         other_pairs = scan.candidate_pairs & ~_PAIRS_BY_OBJECTS[word_index, _ALL_OBJECTS]
-        scan.candidate_pairs, scan.beam = other_pairs | nearby_pairs & latches, get_entry_beam(entry)
+        scan.candidate_pairs, scan.beam = other_pairs | nearby_pairs & latches, log_entry.get_beam(entry)
     return latches
 
 
@@ -230,7 +212,7 @@ def _start_broad_phase(scan: Scan, latches: int) -> None:
 
 @inline
 def _get_word(scan: Scan, word_index: int) -> int:
-    return get_entry_word(scan.latest_entries[np.uint64(word_index)])
+    return log_entry.get_word(scan.latest_entries[np.uint64(word_index)])
 
 
 @inline
@@ -244,7 +226,7 @@ def _update_object(
     cell_masks: VectorValue, playfield_cells: int, object_index: int, word: int
 ) -> tuple[int, VectorValue]:
     """Returns a bit mask of the objects near a movable object's `word`, and `cell_masks` with its lane replaced."""
-    cells = _FOLDED_CELL_MASKS[np.uint64(get_pattern_offset(word))]
+    cells = _FOLDED_CELL_MASKS[np.uint64(patterns.get_pattern_offset(word))]
     nearby_objects = _find_nearby_objects(cell_masks, cells) | (cells & playfield_cells != 0) << PF
     lane_mask = load(_LANE_MASKS, 8 * object_index, 8)
     return nearby_objects, cell_masks ^ (cell_masks ^ splat(cells, np.int32, 8)) & lane_mask
@@ -264,15 +246,16 @@ def _check_pixels(tia: Tia, scan: Scan, end_beam: int) -> None:
         candidate_pairs &= candidate_pairs - 1
         first_word, second_object = _get_word(scan, _FIRST_OBJECTS[latch]), to_int64(_SECOND_OBJECTS[latch])
         second_word = _get_word(scan, second_object)
-        shared_cells = get_cell_mask(first_word) & (second_word if second_object == PF else get_cell_mask(second_word))
+        shared_cells = patterns.get_cell_mask(first_word)
+        shared_cells &= second_word if second_object == PF else patterns.get_cell_mask(second_word)
         while shared_cells:
             x = CELL_WIDTH * count_trailing_zeros(shared_cells)
             shared_cells &= -1 << (x >> 2) + CELLS_PER_CHUNK
-            overlap = mask_to_bits(get_object_mask(first_word, x)) & get_prefix_mask(SCREEN_WIDTH - x)
+            overlap = mask_to_bits(patterns.get_object_mask(first_word, x)) & patterns.get_prefix_mask(SCREEN_WIDTH - x)
             overlap &= (
-                mask_to_bits(get_playfield_mask(second_word, x))
+                mask_to_bits(patterns.get_playfield_mask(second_word, x))
                 if second_object == PF
-                else mask_to_bits(get_object_mask(second_word, x))
+                else mask_to_bits(patterns.get_object_mask(second_word, x))
             )
             if overlap:
                 overlapping_pairs |= 1 << latch
@@ -285,4 +268,5 @@ def _get_scanned_mask(start_beam: int, end_beam: int, x: int) -> int:
     """Returns a bit mask of the pixels from `x` that the beam scans in the span, on its first line or a later one."""
     start_offset = to_int64(np.uint32(start_beam) % np.uint32(CLOCKS_PER_LINE)) - HBLANK - x
     end_offset = start_offset + end_beam - start_beam
-    return get_prefix_mask(end_offset) & ~get_prefix_mask(start_offset) | get_prefix_mask(end_offset - CLOCKS_PER_LINE)
+    first_line_mask = patterns.get_prefix_mask(end_offset) & ~patterns.get_prefix_mask(start_offset)
+    return first_line_mask | patterns.get_prefix_mask(end_offset - CLOCKS_PER_LINE)

@@ -10,8 +10,6 @@ from vecatari.engines.native.line_state import (
     BK_COLOR,
     BL,
     BLANKED,
-    CELL_WIDTH,
-    CELLS_PER_CHUNK,
     M0,
     M1,
     MODE,
@@ -23,10 +21,9 @@ from vecatari.engines.native.line_state import (
     PF_COLOR,
     PRIORITY,
     SCORE,
-    VectorValue,
-    get_object_pixels,
-    get_playfield_mask,
 )
+from vecatari.engines.native.tia import patterns
+from vecatari.engines.native.tia.patterns import CELL_WIDTH, CELLS_PER_CHUNK, VectorValue
 from vecatari.hardware.constants import SCREEN_WIDTH
 from vecatari.hardware.framebuffer import ROW_CHUNK_SIZE, Screen
 from vecatari.hardware.tia_registers import CLOCKS_PER_LINE, HBLANK, HMOVE_BLANK
@@ -112,12 +109,13 @@ def _composite_chunk(line_state: Array, x: int) -> VectorValue:
     ball, playfield, mode = line_state[BL], line_state[PF], line_state[MODE]
     p0_pixels = p1_pixels = ball_pixels = splat(0, np.uint8, ROW_CHUNK_SIZE)
     if p0 | p1:
-        p0_pixels, p1_pixels = get_object_pixels(p0, x), get_object_pixels(p1, x)
+        p0_pixels, p1_pixels = patterns.get_object_pixels(p0, x), patterns.get_object_pixels(p1, x)
     if m0 | m1 | ball:
-        p0_pixels, p1_pixels = p0_pixels | get_object_pixels(m0, x), p1_pixels | get_object_pixels(m1, x)
-        ball_pixels = get_object_pixels(ball, x)
+        p0_pixels = p0_pixels | patterns.get_object_pixels(m0, x)
+        p1_pixels = p1_pixels | patterns.get_object_pixels(m1, x)
+        ball_pixels = patterns.get_object_pixels(ball, x)
     p0_layer, p1_layer = p0_pixels != 0, p1_pixels != 0
-    playfield_layer = (ball_pixels != 0) | get_playfield_mask(playfield, x)
+    playfield_layer = (ball_pixels != 0) | patterns.get_playfield_mask(playfield, x)
     pixels = select(playfield_layer, line_state[PF_COLOR], splat(line_state[BK_COLOR], np.uint8, ROW_CHUNK_SIZE))
     pixels = select(p0_layer, line_state[P0_COLOR], select(p1_layer, line_state[P1_COLOR], pixels))
     if not mode | line_state[BLANKED]:
@@ -127,6 +125,6 @@ def _composite_chunk(line_state: Array, x: int) -> VectorValue:
     if mode & PRIORITY and p0 | p1 | m0 | m1 | ball:  # ALE's fast path for a playfield alone ignores the priority bit.
         return select(playfield_layer, line_state[PF_COLOR], pixels)
     if mode & SCORE:  # Each half of the playfield takes a player's color and priority.
-        pixels = select(get_playfield_mask(playfield & ~_LEFT_CELLS, x), line_state[P1_COLOR], pixels)
-        return select(p0_layer | get_playfield_mask(playfield & _LEFT_CELLS, x), line_state[P0_COLOR], pixels)
+        pixels = select(patterns.get_playfield_mask(playfield & ~_LEFT_CELLS, x), line_state[P1_COLOR], pixels)
+        return select(p0_layer | patterns.get_playfield_mask(playfield & _LEFT_CELLS, x), line_state[P0_COLOR], pixels)
     return pixels

@@ -6,7 +6,6 @@ from vecatari.engines.native.line_state import (
     BK_COLOR,
     BL,
     BLANKED,
-    END_ENTRY,
     M0,
     M1,
     MODE,
@@ -18,14 +17,9 @@ from vecatari.engines.native.line_state import (
     PF_COLOR,
     SCORE,
     WORD_COUNT,
-    get_cell_mask,
-    get_entry_beam,
-    get_entry_key,
-    get_entry_word,
-    get_entry_word_index,
-    get_prefix_mask,
 )
 from vecatari.engines.native.structs import LOG_SIZE, NO_LOG, Console
+from vecatari.engines.native.tia import log_entry, patterns
 from vecatari.engines.native.tia.compositing import draw_span
 from vecatari.hardware.constants import PADDED_ROW_COUNT, SCREEN_WIDTH
 from vecatari.hardware.framebuffer import ROW_CHUNK_SIZE, WHOLE_ROW, Screen
@@ -83,13 +77,13 @@ def _draw_differences(console: Console, log_index: int, drawn_log_index: int, sc
     while span_start < end_beam:
         new_entry, old_entry = entries[np.uint64(new_cursor)], entries[np.uint64(old_cursor)]
         if not differing_words:
-            while new_entry == old_entry != END_ENTRY:  # Most entries are common to both logs.
-                word_index = get_entry_word_index(new_entry)
-                new_state[word_index] = old_state[word_index] = get_entry_word(new_entry)
+            while new_entry == old_entry != log_entry.END:  # Most entries are common to both logs.
+                word_index = log_entry.get_word_index(new_entry)
+                new_state[word_index] = old_state[word_index] = log_entry.get_word(new_entry)
                 new_cursor, old_cursor = new_cursor + 1, old_cursor + 1
                 new_entry, old_entry = entries[np.uint64(new_cursor)], entries[np.uint64(old_cursor)]
         entry = min(new_entry, old_entry)
-        span_end = min(get_entry_beam(entry), end_beam)
+        span_end = min(log_entry.get_beam(entry), end_beam)
         if span_end > span_start:
             if differing_words:
                 cells = _find_differing_cells(new_state, old_state, differing_words)
@@ -98,12 +92,12 @@ def _draw_differences(console: Console, log_index: int, drawn_log_index: int, sc
             span_start = span_end
 
         # Two entries that differ only in their value are applied together.
-        word_index = get_entry_word_index(entry)
-        has_new_entry = get_entry_key(new_entry) == get_entry_key(entry)
-        has_old_entry = get_entry_key(old_entry) == get_entry_key(entry)
+        word_index = log_entry.get_word_index(entry)
+        has_new_entry = log_entry.get_key(new_entry) == log_entry.get_key(entry)
+        has_old_entry = log_entry.get_key(old_entry) == log_entry.get_key(entry)
         new_word, old_word = new_state[word_index], old_state[word_index]
-        new_word = new_state[word_index] = get_entry_word(new_entry) if has_new_entry else new_word
-        old_word = old_state[word_index] = get_entry_word(old_entry) if has_old_entry else old_word
+        new_word = new_state[word_index] = log_entry.get_word(new_entry) if has_new_entry else new_word
+        old_word = old_state[word_index] = log_entry.get_word(old_entry) if has_old_entry else old_word
         new_cursor, old_cursor = new_cursor + has_new_entry, old_cursor + has_old_entry
         differing_words = differing_words & ~(1 << word_index) | (new_word != old_word) << word_index
 
@@ -125,7 +119,7 @@ def _find_differing_cells(new_state: Array, old_state: Array, differing_words: i
     objects = to_int64(_AFFECTED_OBJECTS[np.uint64(differing_words)])
     while objects:
         object_index = np.uint64(count_trailing_zeros(objects))
-        cells |= get_cell_mask(new_state[object_index]) | get_cell_mask(old_state[object_index])
+        cells |= patterns.get_cell_mask(new_state[object_index]) | patterns.get_cell_mask(old_state[object_index])
         objects &= objects - 1
     return cells
 
@@ -145,7 +139,7 @@ def _draw_stale_rows(console: Console, log_index: int, drawn_log_index: int, scr
             rows &= run_end_bit
             while span_start < end_beam:
                 cursor = replay_entries(entries, cursor, span_start, line_state)
-                span_end = min(get_entry_beam(entries[np.uint64(cursor)]), end_beam)
+                span_end = min(log_entry.get_beam(entries[np.uint64(cursor)]), end_beam)
                 draw_span(line_state, span_start, span_end, _ALL_CELLS, log, screen)
                 span_start = span_end
 
@@ -160,7 +154,7 @@ def _find_stale_rows(console: Console, log: Struct, drawn_log_index: int, first_
         return _ALL_ROWS
     drawn_log = console.logs[drawn_log_index]
     start_row, end_row = (drawn_log.start_pixel + SCREEN_WIDTH - 1) // SCREEN_WIDTH, drawn_log.end_pixel // SCREEN_WIDTH
-    covered_rows = get_prefix_mask(end_row - first_row) & ~get_prefix_mask(start_row - first_row)
+    covered_rows = patterns.get_prefix_mask(end_row - first_row) & ~patterns.get_prefix_mask(start_row - first_row)
     new_blanks = load(log.hmove_blank_rows, first_row, ROW_CHUNK_SIZE)
     old_blanks = load(drawn_log.hmove_blank_rows, first_row, ROW_CHUNK_SIZE)
     return mask_to_bits(new_blanks != old_blanks) | _ALL_ROWS & ~covered_rows
@@ -169,8 +163,8 @@ def _find_stale_rows(console: Console, log: Struct, drawn_log_index: int, first_
 @inline
 def replay_entries(entries: Array, entry_index: int, beam: int, line_state: Array) -> int:
     """Applies to `line_state` the entries from `entry_index` up to position `beam`. Returns the next entry's index."""
-    while get_entry_beam(entries[np.uint64(entry_index)]) <= beam:
+    while log_entry.get_beam(entries[np.uint64(entry_index)]) <= beam:
         entry = entries[np.uint64(entry_index)]
-        line_state[get_entry_word_index(entry)] = get_entry_word(entry)
+        line_state[log_entry.get_word_index(entry)] = log_entry.get_word(entry)
         entry_index += 1
     return entry_index

@@ -7,8 +7,9 @@ discarded undrawn only when a later log for the same screen covers all of its pi
 
 import numpy as np
 
-from vecatari.engines.native.line_state import END_ENTRY, WORD_COUNT
+from vecatari.engines.native.line_state import WORD_COUNT
 from vecatari.engines.native.structs import LOG_SIZE, LOG_SLACK, NO_LOG, Console
+from vecatari.engines.native.tia import log_entry
 from vecatari.engines.native.tia.collisions import discard_scans, flush_latches, release_previous_log
 from vecatari.engines.native.tia.drawing import draw_log, get_overshoot_end
 from vecatari.engines.native.tia.overshoot import find_overshoot
@@ -27,11 +28,9 @@ def select_free_log(console: Console) -> None:
     log_index = 0
     while log_index in (video.pending_logs[0], video.pending_logs[1], video.drawn_logs[0], video.drawn_logs[1]):
         log_index += 1
-    video.open_log_index, video.log_cursor, video.log_limit = (
-        log_index,
-        log_index * LOG_SIZE,
-        (log_index + 1) * LOG_SIZE - LOG_SLACK,
-    )
+    video.open_log_index = log_index
+    video.log_cursor = log_index * LOG_SIZE
+    video.log_limit = (log_index + 1) * LOG_SIZE - LOG_SLACK
 
 
 @kernel
@@ -52,7 +51,7 @@ def close_log(console: Console) -> None:
     """Ends the open log at the beam, and makes it the current screen's pending log."""
     video, tia = console.video, console.machine.tia
     release_previous_log(console)
-    console.entries[video.log_cursor] = END_ENTRY
+    console.entries[video.log_cursor] = log_entry.END
     log = console.logs[video.open_log_index]
     log.end_beam, log.end_pixel = tia.beam, _get_pixel_offset(tia.beam)
     log.entry_count = to_int64(video.log_cursor) - video.open_log_index * LOG_SIZE

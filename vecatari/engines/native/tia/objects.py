@@ -2,24 +2,10 @@
 
 import numpy as np
 
-from vecatari.engines.native.line_state import (
-    BL,
-    BLANKED,
-    DOUBLE_SIZE,
-    FIRST_COPY_HIDDEN,
-    M0,
-    MODE,
-    NARROW,
-    P0,
-    P0_COLOR,
-    PF,
-    PRIORITY,
-    QUAD_SIZE,
-    SCORE,
-    get_placement,
-    make_entry,
-)
+from vecatari.engines.native.line_state import BL, BLANKED, M0, MODE, P0, P0_COLOR, PF, PRIORITY, SCORE
 from vecatari.engines.native.structs import Console, Tia
+from vecatari.engines.native.tia import log_entry, patterns
+from vecatari.engines.native.tia.patterns import DOUBLE_SIZE, FIRST_COPY_HIDDEN, NARROW, QUAD_SIZE
 from vecatari.hardware import tia_registers as r
 from vecatari.jit import inline, to_int64
 
@@ -39,14 +25,11 @@ def _build_playfield_table() -> np.ndarray:
     From the left, PF0 displays bits 4 to 7, PF1 bits 7 to 0, and PF2 bits 0 to 7.
     """
     left_half = np.zeros((3, 256, 20), np.int64)
-    left_half[0, :, :4], left_half[1, :, 4:12], left_half[2, :, 12:] = (
-        _BYTE_BITS[:, 4:],
-        _BYTE_BITS[:, ::-1],
-        _BYTE_BITS,
-    )
-    cells = np.stack(
-        [np.concatenate([left_half, right_half], axis=2) for right_half in (left_half, left_half[..., ::-1])]
-    )
+    left_half[0, :, :4] = _BYTE_BITS[:, 4:]
+    left_half[1, :, 4:12] = _BYTE_BITS[:, ::-1]
+    left_half[2, :, 12:] = _BYTE_BITS
+    right_halves = left_half, left_half[..., ::-1]
+    cells = np.stack([np.concatenate([left_half, right_half], axis=2) for right_half in right_halves])
     return cells @ (1 << np.arange(40, dtype=np.int64))
 
 
@@ -58,7 +41,7 @@ def _set_word(console: Console, word_index: int, word: int) -> None:
     """Sets word `word_index` of the line state and, if its value changed, appends an entry to the open log."""
     video = console.video
     if video.line_state[word_index] != word:
-        entry, cursor = make_entry(to_int64(console.machine.tia.beam), word_index, word), video.log_cursor
+        entry, cursor = log_entry.pack_fields(to_int64(console.machine.tia.beam), word_index, word), video.log_cursor
         video.line_state[word_index], video.log_cursor = word, cursor + np.uint64(1)
         console.entries[cursor] = entry
 
@@ -86,7 +69,7 @@ def update_object_placement(console: Console, object_index: int) -> None:
 @inline
 def shift_object(console: Console, object_index: int, distance: int) -> None:
     """Updates an object's word after its position increased by `distance`, which may be negative."""
-    console.video.placements[object_index] += get_placement(0, distance) - get_placement(0, 0)
+    console.video.placements[object_index] += patterns.get_placement(0, distance) - patterns.get_placement(0, 0)
     _apply_placement(console, object_index)
 
 
@@ -107,7 +90,7 @@ def _store_placement(console: Console, object_index: int) -> None:
         shape = _get_missile_shape(tia, object_index - M0)
     else:
         shape = NARROW if _get_ball_size(tia) < 2 else 0
-    console.video.placements[object_index] = get_placement(shape, to_int64(tia.positions[object_index]))
+    console.video.placements[object_index] = patterns.get_placement(shape, to_int64(tia.positions[object_index]))
 
 
 @inline

@@ -5,24 +5,12 @@ Later drawing overwrites these pixels, so they are visible only if a frame ends 
 
 import numpy as np
 
-from vecatari.engines.native.line_state import (
-    BL,
-    BLANKED,
-    CELL_WIDTH,
-    M0,
-    M1,
-    MODE,
-    P0,
-    P1,
-    PF,
-    PIXEL_PATTERNS,
-    SCORE,
-    WORD_COUNT,
-    get_pattern_offset,
-)
+from vecatari.engines.native.line_state import BL, BLANKED, M0, M1, MODE, P0, P1, PF, SCORE, WORD_COUNT
 from vecatari.engines.native.structs import ACCESS_RING_SIZE, LOG_SIZE, Console
+from vecatari.engines.native.tia import patterns
 from vecatari.engines.native.tia.compositing import get_pixel_color
 from vecatari.engines.native.tia.drawing import replay_entries
+from vecatari.engines.native.tia.patterns import CELL_WIDTH
 from vecatari.hardware.constants import SCREEN_WIDTH
 from vecatari.hardware.tia_registers import CLOCKS_PER_LINE, HBLANK, HMOVE_BLANK, HMOVE_BLANK_END
 from vecatari.jit import inline, noinline, to_int64
@@ -90,22 +78,18 @@ def _find_cell_overshoot(console: Console, log: Struct) -> None:
     for object_index in range(PF):
         if line_state[object_index]:
             enabled_objects |= 1 << object_index
-            if _is_object_in_cell(
-                line_state[object_index] | (0xFF if object_index < M0 else 0), x
-            ):  # ALE tests all eight bits of a player.
+            extra_bits = 0xFF if object_index < M0 else 0  # ALE tests all eight bits of a player.
+            if _is_object_in_cell(line_state[object_index] | extra_bits, x):
                 return
-    if (
-        _FAST_PATH_SETS if line_state[MODE] & SCORE else _FAST_PATH_SETS | _NON_SCORE_FAST_PATH_SETS
-    ) >> enabled_objects & 1:
-        log.cell_overshoot_end, log.cell_color = (
-            log.end_pixel - offset_in_cell + CELL_WIDTH,
-            get_pixel_color(line_state, x),
-        )
+    fast_path_sets = _FAST_PATH_SETS if line_state[MODE] & SCORE else _FAST_PATH_SETS | _NON_SCORE_FAST_PATH_SETS
+    if fast_path_sets >> enabled_objects & 1:
+        log.cell_color = get_pixel_color(line_state, x)
+        log.cell_overshoot_end = log.end_pixel - offset_in_cell + CELL_WIDTH
 
 
 @inline
 def _is_object_in_cell(word: int, x: int) -> bool:
     graphics_bits = 0
     for pixel in range(x, x + CELL_WIDTH):
-        graphics_bits |= PIXEL_PATTERNS[get_pattern_offset(word) + pixel]
+        graphics_bits |= patterns.PIXEL_PATTERNS[patterns.get_pattern_offset(word) + pixel]
     return graphics_bits & word != 0
