@@ -7,11 +7,12 @@ from functools import partial
 from typing import Any
 
 import vecatari
+from bench.jobs import compare_jobs
 from vecatari.adapters import offline
 from vecatari.benchmark.random_play import create_step_job
 from vecatari.benchmark.standalone.targets import create_gymnasium_env, limit_cores
 from vecatari.benchmark.suite import Case, Cases, Settings, format_count
-from vecatari.benchmark.timing import Comparison, Job, Schedule, compare_jobs
+from vecatari.benchmark.timing import Comparison, Job, Schedule
 from vecatari.benchmark.workers import call_in_new_worker
 from vecatari.games import get_title
 

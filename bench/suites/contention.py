@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any
 
 import vecatari
+from bench.jobs import compare_jobs
 from bench.policy_play import create_dqn_network
 from vecatari.benchmark.random_play import create_step_job, start_session, time_session
 from vecatari.benchmark.standalone.targets import BenchmarkTarget
 from vecatari.benchmark.suite import Case, Cases, Settings, format_count
-from vecatari.benchmark.timing import Comparison, Job, Schedule, collect_samples, compare_jobs, compare_timed_runs
+from vecatari.benchmark.timing import Comparison, Job, Schedule, collect_samples, compare_timed_runs
 from vecatari.benchmark.workers import Worker
 
 DEFAULTS = Settings(envs=(8, 64), warm_steps=50, schedule=Schedule(seconds=6, rounds=9))

@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any
 
 import vecatari
+from bench.jobs import compare_jobs
 from vecatari.adapters.envpool.factories import TASK_IDS
 from vecatari.benchmark.random_play import create_step_job
 from vecatari.benchmark.suite import Case, Cases, Settings
-from vecatari.benchmark.timing import Comparison, Schedule, compare_jobs
+from vecatari.benchmark.timing import Comparison, Schedule
 
 DEFAULTS = Settings(envs=(8, 64), schedule=Schedule(seconds=2, warmup=1, rounds=9))
 

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from bench.jobs import compare_jobs
 from bench.settings import ExtendedSettings
 from vecatari.benchmark.random_play import create_step_job
 from vecatari.benchmark.suite import Case, Cases, format_count
-from vecatari.benchmark.timing import Comparison, Job, Schedule, compare_jobs
+from vecatari.benchmark.timing import Comparison, Job, Schedule
 from vecatari.env.vector_env import make
 from vecatari.games import STANDARD_57
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 import vecatari
+from bench.jobs import compare_jobs
 from vecatari.benchmark.suite import Case, Cases, Settings, format_count
-from vecatari.benchmark.timing import Comparison, compare_jobs
+from vecatari.benchmark.timing import Comparison
 
 DEFAULTS = Settings()
 

@@ -11,9 +11,10 @@ import numpy as np
 from gymnasium.wrappers import AtariPreprocessing
 
 import vecatari
+from bench.jobs import compare_jobs
 from vecatari.benchmark.random_play import create_step_job
 from vecatari.benchmark.suite import Case, Cases, Settings
-from vecatari.benchmark.timing import Comparison, Job, Schedule, compare_jobs
+from vecatari.benchmark.timing import Comparison, Job, Schedule
 from vecatari.games import get_title
 
 DEFAULTS = Settings(envs=(32,), schedule=Schedule(seconds=2, warmup=1))

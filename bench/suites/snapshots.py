@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any
 
 from bench import ale_instance
+from bench.jobs import compare_jobs
 from vecatari.benchmark.random_play import create_step_job
 from vecatari.benchmark.standalone.targets import create_envs
 from vecatari.benchmark.suite import Case, Cases, Settings
-from vecatari.benchmark.timing import Comparison, compare_jobs
+from vecatari.benchmark.timing import Comparison
 from vecatari.env.vector_env import AtariVectorEnv
 
 DEFAULTS = Settings(warm_steps=50)

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from bench.jobs import compare_jobs
 from vecatari.benchmark.random_play import create_step_job, generate_random_actions
 from vecatari.benchmark.standalone.targets import BenchmarkTarget, create_envs
 from vecatari.benchmark.suite import Case, Cases, Settings
-from vecatari.benchmark.timing import Comparison, Job, Schedule, compare_jobs
+from vecatari.benchmark.timing import Comparison, Job, Schedule
 
 DEFAULTS = Settings(envs=(32,), schedule=Schedule(seconds=6, warmup=2))
 

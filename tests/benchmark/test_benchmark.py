@@ -16,10 +16,11 @@ import pytest
 from PIL import Image
 
 import vecatari
-from bench import interface_calls
+from bench import chart, interface_calls
 from bench.cli import main
+from bench.jobs import compare_jobs
 from bench.suites import preprocessing, presets, scaling
-from vecatari.benchmark import chart, throughput, timing
+from vecatari.benchmark import throughput, timing
 from vecatari.benchmark.random_play import generate_random_actions
 from vecatari.benchmark.results import BenchmarkResults, summarize_table
 from vecatari.benchmark.runner import resolve_settings
@@ -64,7 +65,7 @@ def test_jobs_run_for_equal_durations_in_alternating_order(monkeypatch):
 
         return run_job
 
-    result = timing.compare_jobs(
+    result = compare_jobs(
         {"a": create_job("a", 1), "b": create_job("b", 4)}, ["a"], Schedule(seconds=48, warmup=8, rounds=3)
     )
     assert result.samples == {"a": [8, 8, 8], "b": [2, 2, 2]}
@@ -97,7 +98,7 @@ def test_standard_games_get_a_separate_summary():
 def test_chart_labels_every_game_without_overlap(tmp_path, monkeypatch):
     figures = []
     monkeypatch.setattr(chart.Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
-    chart.save_chart(BenchmarkResults({}, tables={"speed": create_all_games_table()}), tmp_path / "chart.png")
+    chart.save_chart(BenchmarkResults(tables={"speed": create_all_games_table()}), tmp_path / "chart.png")
     figures[0].draw_without_rendering()
     labels = [label for axes in figures[0].axes for label in axes.get_yticklabels()]
     assert Counter(label.get_text() for label in labels) == Counter(list(GAMES))
@@ -376,6 +377,8 @@ def test_the_dropin_suite_compares_each_adapter_with_its_library_and_with_make(r
 @pytest.mark.parametrize(
     ("command", "expected_message"),
     [
+        ("--chart a.txt", "must end in .png"),
+        ("--resume", "needs --json"),
         ("--suite playthroughs", "needs --playthroughs"),
         ("--suite playthroughs --playthroughs nowhere", "there is no GAME.npz"),
         ("--suite interfaces --against nowhere", "must be a checkout"),

@@ -82,8 +82,8 @@ def test_games_prints_a_table(capsys):
         ("record pong -o a.gif --envs 1 --zoom 16 --steps 1000000", 1, "GiB of memory"),
         ("record pong -o a.mp4 --envs 1 --zoom 16 --columns 9", 1, "pixels per side"),
         ("bench --seconds nan", 2, "expected a number"),
-        ("bench --chart a.txt", 1, "must end in .png"),
-        ("bench --resume", 1, "needs --json"),
+        ("bench --chart a.png", 1, "pass the same arguments to python bench/run.py"),
+        ("bench --json a.json --resume", 1, "pass the same arguments to python bench/run.py"),
         ("bench --json .", 1, "is a directory"),
         ("bench --suite presets --presets ray", 2, "from a source checkout: python bench/run.py --suite presets"),
     ],
@@ -110,6 +110,16 @@ def test_closed_stdout_exits_141_without_an_error_message():
     process = subprocess.run([sys.executable, "-m", "vecatari", "games"], stdout=write_fd, stderr=subprocess.PIPE)
     os.close(write_fd)
     assert (process.returncode, process.stderr) == (141, b"")
+
+
+def test_bench_writes_json_and_does_not_replace_it(capsys):
+    argv = ["bench", "--suite=speed", "--envs=1", "--engines=ale", "--seconds=0.01", "--warmup=0", "--json=a.json"]
+    assert run_cli(*argv, "--peers") == 0
+    content = json.loads(Path("a.json").read_text())
+    assert content["settings"]["speed"]["schedule"] == {"seconds": 0.01, "warmup": 0, "rounds": 5}
+    assert len(content["tables"]["speed: 1 env, 1 thread"]["rows"]["breakout"]["samples"]["vecatari-ale"]) == 5
+    assert run_cli(*argv) == 1
+    assert "a.json exists: pass --force" in capsys.readouterr().err
 
 
 def test_sigint_exits_130_stops_workers_and_keeps_completed_rows():

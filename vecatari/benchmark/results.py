@@ -84,7 +84,7 @@ def describe_machine() -> dict[str, Any]:
 class BenchmarkResults:
     """The tables measured so far, by title, and the conditions of their measurement."""
 
-    settings: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=dict)
     """The settings that affect the samples, by suite name."""
     machine: dict[str, Any] = field(default_factory=describe_machine)
     tables: dict[str, Table] = field(default_factory=dict)
@@ -100,31 +100,8 @@ class BenchmarkResults:
         content = {"format": _FORMAT_VERSION, "machine": self.machine, "settings": self.settings, "tables": tables}
         return json.dumps(content, indent=1, default=dataclasses.asdict) + "\n"
 
-    def load_rows(self, json_path: Path) -> None:
-        """Loads the rows of an earlier run, which must have had the same machine description and settings."""
-        error_prefix = f"cannot resume from {json_path}"
-        try:
-            content = json.loads(json_path.read_bytes())
-            machine, settings = content["machine"], dict(content["settings"])
-            tables = {
-                title: {label: _decode_row(row) for label, row in table["rows"].items()}
-                for title, table in content["tables"].items()
-            }
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise ValueError(f"{error_prefix}: it does not contain benchmark results") from error
-        if machine != self.machine:
-            raise ValueError(f"{error_prefix}: it was measured on another processor or with other package versions")
-        for suite_name, current_settings in self.settings.items():
-            if settings.setdefault(suite_name, current_settings) != current_settings:
-                raise ValueError(f"{error_prefix}: its {suite_name} suite was run with {settings[suite_name]}")
-        self.settings, self.tables = settings, tables
-
 
 def _encode_row(row: Comparison) -> dict[str, Any]:
     """Returns the fields of `row`, after the medians and ratios that are derived from them."""
     medians = {name: row.compute_median(name) for name in row.samples}
     return {"medians": medians, "ratios": row.compute_ratios(), **dataclasses.asdict(row)}
-
-
-def _decode_row(row: dict[str, Any]) -> Comparison:
-    return Comparison(**{field.name: row[field.name] for field in dataclasses.fields(Comparison)})

@@ -51,7 +51,7 @@ class Settings:
 
 
 class Case(NamedTuple):
-    """One row of results. The rows of a `group` share a table, a geometric mean and a panel of the chart."""
+    """One row of results. The rows of a `group` share a table and a geometric mean."""
 
     group: str
     label: str

@@ -3,7 +3,6 @@
 The field names of the dataclasses are keys of the results' JSON.
 """
 
-import gc
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -65,18 +64,10 @@ class Comparison:
         return Ratio(baseline, statistics.median(ratios), min(ratios), max(ratios))
 
 
-def compare_jobs(
-    jobs: Mapping[str, Job], subjects: Iterable[str], schedule: Schedule, unit: str = "steps/s"
-) -> Comparison:
-    """Warms up every job, and then measures each job's rate for an equal time in every round."""
-    gc.collect()  # Otherwise the collection of start-up garbage would fall into one job's sample.
-    return compare_timed_runs({name: partial(time_job, job) for name, job in jobs.items()}, subjects, schedule, unit)
-
-
 def compare_timed_runs(
     timed_runs: Mapping[str, TimedRun], subjects: Iterable[str], schedule: Schedule, unit: str
 ) -> Comparison:
-    """Like `compare_jobs`, for callables that measure their own elapsed time."""
+    """Warms up each of `timed_runs`, and then measures the rate of each for an equal time in every round."""
 
     def measure_rate(timed_run: TimedRun) -> float:
         unit_count, elapsed_seconds = timed_run(schedule.seconds / (schedule.rounds * len(timed_runs)))

@@ -1,12 +1,9 @@
 """Benchmark vecatari against the peer libraries that are installed."""
 
 import argparse
-import importlib.util
 import sys
 from functools import partial
-from pathlib import Path
 
-from vecatari.benchmark.results import BenchmarkResults
 from vecatari.benchmark.runner import BenchmarkRunner
 from vecatari.benchmark.standalone.targets import PEER_MODULES, find_installed_peers
 from vecatari.benchmark.suite import Suites
@@ -14,15 +11,18 @@ from vecatari.benchmark.suites import memory, speed, startup
 from vecatari.cli.arguments import GAMES_HELP, create_number_parser, parse_path, resolve_game_names
 from vecatari.cli.files import check_destination
 from vecatari.config.options import ENGINE_CHOICES, MAX_ENVS, MAX_THREADS
-from vecatari.jit.atomic_write import write_atomically
 
 SUITES = {"speed": speed, "startup": startup, "memory": memory}
-
-_CHART_FORMATS = (".png", ".svg", ".pdf")
-_INSTALL_COMMAND = "pip install 'vecatari[bench]'"
+INSTALL_COMMAND = "pip install 'vecatari[bench]'"
 
 
-def add_arguments(parser: argparse.ArgumentParser, suites: Suites = SUITES) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_shared_arguments(parser, SUITES)
+    parser.add_argument("--chart", "--resume", nargs="*", dest="checkout_option", help=argparse.SUPPRESS)
+
+
+def add_shared_arguments(parser: argparse.ArgumentParser, suites: Suites) -> None:
+    """Adds the arguments that bench/run.py has too."""
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     summaries = {name: (module.__doc__ or "").partition("\n")[0] for name, module in suites.items()}
     parser.epilog = "suites:\n" + "\n".join(f"  {name:15}{summary}" for name, summary in summaries.items())
@@ -54,38 +54,34 @@ def add_arguments(parser: argparse.ArgumentParser, suites: Suites = SUITES) -> N
 
     output_group = parser.add_argument_group("output")
     output_group.add_argument("--json", type=parse_path, metavar="FILE", help="every sample, rewritten after each row")
-    output_group.add_argument(
-        "--chart", type=parse_path, metavar="FILE", help=f"a bar for each row: {', '.join(_CHART_FORMATS)}"
-    )
-    output_group.add_argument("--resume", action="store_true", help="measure only the rows that the --json file lacks")
     output_group.add_argument("--force", action="store_true", help="overwrite existing files")
 
 
-def run_command(arguments: argparse.Namespace, suites: Suites = SUITES) -> int:
+def run_command(arguments: argparse.Namespace) -> int:
+    if arguments.checkout_option is not None:
+        raise ValueError("--chart and --resume need a source checkout: pass the same arguments to python bench/run.py")
+    if arguments.json:
+        check_destination(arguments.json, force=arguments.force)
+    runner = create_runner(arguments, SUITES)
+    runner.measure_cases()
+    return 1 if runner.failure_count else 0
+
+
+def create_runner(arguments: argparse.Namespace, suites: Suites) -> BenchmarkRunner:
+    """Returns the runner of those `suites` that `arguments` select, and prints a hint about any missing peers."""
     overrides = {
         name: list(dict.fromkeys(value)) if isinstance(value, list) else value
         for name, value in vars(arguments).items()
     }
     overrides["games"] = resolve_game_names(arguments.games) or None
-    _check_outputs(arguments)
     missing_peers = [peer for peer in PEER_MODULES if peer not in find_installed_peers()]
-    if unavailable_peers := [peer for peer in arguments.peers or () if peer in missing_peers]:
-        raise ImportError(
-            f"{unavailable_peers[0]} needs the module {PEER_MODULES[unavailable_peers[0]]}: {_INSTALL_COMMAND}"
-        )
-
-    runner = BenchmarkRunner({name: suites[name] for name in arguments.suite}, overrides)
-    if arguments.resume and arguments.json.exists():
-        runner.results.load_rows(arguments.json)
+    for peer in arguments.peers or ():
+        if peer in missing_peers:
+            raise ImportError(f"{peer} needs the module {PEER_MODULES[peer]}: {INSTALL_COMMAND}")
+    runner = BenchmarkRunner({name: suites[name] for name in arguments.suite}, overrides, arguments.json)
     if missing_peers and arguments.peers is None:
-        print(f"vecatari: to compare with {', '.join(missing_peers)} too: {_INSTALL_COMMAND}", file=sys.stderr)
-    runner.measure_cases(partial(_save_json, arguments.json))
-    if arguments.chart and runner.results.tables:
-        from vecatari.benchmark.chart import save_chart
-
-        with write_atomically(arguments.chart) as temporary_path:
-            save_chart(runner.results, temporary_path)
-    return 1 if runner.failure_count else 0
+        print(f"vecatari: to compare with {', '.join(missing_peers)} too: {INSTALL_COMMAND}", file=sys.stderr)
+    return runner
 
 
 def _parse_suite(suites: Suites, name: str) -> str:
@@ -95,25 +91,3 @@ def _parse_suite(suites: Suites, name: str) -> str:
     if suites is SUITES:
         message += f"; the other suites run from a source checkout: python bench/run.py --suite {name}"
     raise argparse.ArgumentTypeError(message)
-
-
-def _check_outputs(arguments: argparse.Namespace) -> None:
-    if arguments.json:
-        advice = "pass --resume to add to it, or --force to replace it"
-        check_destination(arguments.json, force=arguments.force or arguments.resume, advice=advice)
-    elif arguments.resume:
-        raise ValueError("--resume needs --json FILE")
-    if arguments.chart:
-        if arguments.chart.suffix.lower() not in _CHART_FORMATS:
-            raise ValueError(f"--chart must end in {', '.join(_CHART_FORMATS)}, got {arguments.chart.name!r}")
-        if arguments.chart == arguments.json:
-            raise ValueError("--chart and --json name the same file")
-        if not importlib.util.find_spec("matplotlib"):
-            raise ImportError(f"--chart needs matplotlib: {_INSTALL_COMMAND}")
-        check_destination(arguments.chart, force=arguments.force)
-
-
-def _save_json(json_path: Path | None, results: BenchmarkResults) -> None:
-    if json_path:
-        with write_atomically(json_path) as temporary_path:
-            temporary_path.write_text(results.to_json())
