@@ -31,10 +31,14 @@ def run_command(arguments: argparse.Namespace) -> int:
 
 def _describe_game(name: str) -> dict[str, Any]:
     game = GAMES[name]
+    try:
+        engine = choose_engine("auto", [game]).name
+    except FileNotFoundError:
+        engine = "no ROM"
     return {
         "game": get_title(name),
         "rom": name,
-        "engine": choose_engine("auto", [game]).name,
+        "engine": engine,
         "lives": game.starting_lives,
         "actions": [action.name for action in game.actions],
         "difficulties": list(game.difficulties),

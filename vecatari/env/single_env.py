@@ -33,6 +33,8 @@ from vecatari.pickling.loader import Picklable
 from vecatari.rendering.window import Window
 
 _FULL_STRENGTH = encode_strength(1)
+# An `enum.Enum` has the faster `_value_`, but the `Action` of an older ale-py is not one.
+_get_action_number = operator.attrgetter("_value_" if hasattr(ale_py.Action.NOOP, "_value_") else "value")
 _KEYS_BY_INPUT = {"UP": "w", "DOWN": "s", "LEFT": "a", "RIGHT": "d", "FIRE": " ", "NOOP": "e"}
 
 
@@ -154,7 +156,7 @@ class AtariEnv(Picklable, gymnasium.Env[np.ndarray, Any]):
             action_number, strength = self._decode_continuous_action(action)
         else:
             try:
-                action_number, strength = self._action_set[action]._value_, _FULL_STRENGTH
+                action_number, strength = _get_action_number(self._action_set[action]), _FULL_STRENGTH
             except (IndexError, TypeError):
                 message = f"action must be an integer from 0 to {len(self._action_set) - 1}, got {action!r}"
                 raise InvalidArgumentError(message) from None

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import difflib
 import hashlib
-import importlib.resources
-import json
 import os
 import re
 from collections.abc import Sequence
@@ -13,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vecatari.games.catalog import ATARI_5, ATARI_100K, GAMES, STANDARD_57
+from vecatari.games.roms import get_title, read_rom_file_names
 
 _TWO_PLAYER_ROMS = ("combat", "joust", "maze_craze", "warlords")
 _GROUPS = {
@@ -65,11 +64,6 @@ class GameRequest:
     repeat_action_probability: float | None = None
     frameskip: int | tuple[int, int] | None = None
     obs_type: str | None = None
-
-
-def get_title(name: str) -> str:
-    """Returns the ROM id `name` as ale-py spells it in environment ids, such as "SpaceInvaders"."""
-    return name.title().replace("_", "")
 
 
 def _normalize_title(spelling: str) -> str:
@@ -195,8 +189,6 @@ def _identify_rom(path: str) -> str:
             digest = hashlib.md5(stream.read(_MAX_ROM_SIZE), usedforsecurity=False).hexdigest()
     except OSError as error:
         raise ValueError(f"cannot read the ROM file {path!r}: {error.strerror}") from error
-    digests = json.loads(importlib.resources.files("ale_py.roms").joinpath("md5.json").read_text())
-    for file_name, rom_digest in digests.items():
-        if rom_digest == digest:
-            return _require_single_player(file_name.removesuffix(".bin"))
+    if file_name := read_rom_file_names().get(digest):
+        return _require_single_player(file_name.removesuffix(".bin"))
     raise ValueError(f"{path!r} is not one of ale-py's ROMs: rules exist only for those exact images")

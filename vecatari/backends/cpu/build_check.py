@@ -18,7 +18,7 @@ from vecatari.config.batch_spec import BatchSpec, build_batch_spec
 from vecatari.engines.ale.engine import AleEngine
 from vecatari.engines.base import Engine
 from vecatari.engines.native.engine import InterpretedEngine, NativeEngine
-from vecatari.engines.registry import choose_engine, is_verified
+from vecatari.engines.registry import choose_engine, get_ale_unavailable_reason, is_verified
 from vecatari.games import GAMES
 from vecatari.games.spec import GameSpec
 from vecatari.jit import cache, target
@@ -55,6 +55,9 @@ def _select_checked_engine(batch_spec: BatchSpec) -> type[Engine]:
         return engine_type
 
     (_, game, pipeline), reason = failure
+    if ale_reason := get_ale_unavailable_reason():
+        _remove_unchecked_artifacts(_list_artifacts(failure[0]))
+        raise RuntimeError(f"the native engine gives wrong results here: {reason}, and {ale_reason}")
     ale_failure = _find_failure([(AleEngine, game, pipeline), *_list_shared_cases(AleEngine)])
     _remove_unchecked_artifacts(_list_artifacts(failure[0]))
     if ale_failure is not None:
@@ -71,7 +74,8 @@ def check_all_engines(games: Sequence[GameSpec]) -> None:
     Raises:
         RuntimeError: Some machine code does not reproduce the known answers.
     """
-    cases = [*_list_shared_cases(AleEngine), *_list_shared_cases(InterpretedEngine)]
+    cases = [] if get_ale_unavailable_reason() else _list_shared_cases(AleEngine)
+    cases += _list_shared_cases(InterpretedEngine)
     cases += [*_list_game_cases(InterpretedEngine, games), *_list_game_cases(NativeEngine, games)]
     if failure := _find_failure(cases):
         case, reason = failure
