@@ -7,7 +7,6 @@ from typing import Any
 import ale_py
 import numpy as np
 from gymnasium.error import ResetNeeded
-from gymnasium.vector import AutoresetMode, VectorEnv
 
 from vecatari.adapters.ale_py_arguments import expand_seeds, translate_arguments
 from vecatari.backends.cpu.build_check import create_batch
@@ -23,6 +22,7 @@ from vecatari.env.drop_in_arguments import (
     encode_strength,
     replace_ignored_actions,
 )
+from vecatari.env.gymnasium_compat import AutoresetMode, VectorEnv
 from vecatari.env.results import ResetResult, StepResult, convert_step
 from vecatari.env.spaces import make_action_spaces, make_observation_spaces
 from vecatari.pickling.loader import Picklable

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from gymnasium.vector import AutoresetMode
-
 from vecatari.config import validation
 from vecatari.config.batch_spec import BatchSpec, build_batch_spec
 from vecatari.config.option_values import normalize_value
 from vecatari.config.options import MAX_FRAME_CAP, MAX_THREADS
 from vecatari.env.drop_in_arguments import clamp_option, validate_integer
+from vecatari.env.gymnasium_compat import AutoresetMode
 
 _CLAMPED_OPTIONS = {
     "num_threads": (0, MAX_THREADS),

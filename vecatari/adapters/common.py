@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
 
 from vecatari.backends.cpu.build_check import create_batch
 from vecatari.batch.interface import Batch
 from vecatari.config.batch_spec import BatchSpec, GameName, build_batch_spec
 from vecatari.config.seeding import expand_seeds
+from vecatari.env.gymnasium_compat import AutoresetMode
 from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.episode.columns import STATISTIC_NAMES
 from vecatari.pickling.migration import install_old_names

@@ -6,13 +6,13 @@ import dm_env
 import numpy as np
 from dm_env import specs
 from gymnasium.spaces import Discrete
-from gymnasium.vector import AutoresetMode
 
 from vecatari.adapters.common import Games, create_adapter_batch, defer_seeds, initialize_from_envs
 from vecatari.batch.control import Start
 from vecatari.batch.interface import Batch
 from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
+from vecatari.env.gymnasium_compat import AutoresetMode
 from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.pickling.loader import Picklable
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import VectorEnv
 
 from vecatari.adapters.common import Games, build_adapter_spec
 from vecatari.backends.cpu.build_check import create_batch
@@ -12,6 +12,7 @@ from vecatari.batch.interface import Batch
 from vecatari.config import validation
 from vecatari.config.batch_spec import BatchSpec
 from vecatari.config.options import MAX_ENVS
+from vecatari.env.gymnasium_compat import AutoresetMode
 from vecatari.env.results import Info, StepResult
 from vecatari.env.vector_env import AtariVectorEnv
 

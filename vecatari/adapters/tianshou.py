@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
 from tianshou.env import BaseVectorEnv
 
 from vecatari.adapters import common
@@ -14,6 +13,7 @@ from vecatari.batch.interface import Batch
 from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
 from vecatari.config.seeding import expand_seeds
+from vecatari.env.gymnasium_compat import AutoresetMode
 from vecatari.env.results import Info, convert_step
 from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.episode.columns import OUTCOME_NAMES

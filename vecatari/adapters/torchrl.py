@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete, Space
-from gymnasium.vector import AutoresetMode
 from tensordict import TensorDict, TensorDictBase
 from torchrl.data import Bounded, Categorical, Composite, TensorSpec, Unbounded
 from torchrl.envs import EnvBase
@@ -15,6 +14,7 @@ from vecatari.adapters.torch import TorchVectorEnv
 from vecatari.backends.cpu.build_check import create_batch
 from vecatari.batch.interface import Batch
 from vecatari.config import validation
+from vecatari.env.gymnasium_compat import AutoresetMode
 from vecatari.env.results import Info
 from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.pickling.loader import Picklable

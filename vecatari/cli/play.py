@@ -21,6 +21,7 @@ _CONSOLE_OPTIONS: dict[str, Any] = {
     "full_action_space": True,
     "max_num_frames_per_episode": 0,
     "reward_rollover": True,
+    "autoreset_mode": "NextStep",
 }
 
 

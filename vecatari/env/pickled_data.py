@@ -27,7 +27,8 @@ def export_rngs(env: Any) -> dict[str, Any]:
     spaces = {name: value for name, value in env._initial_attributes.items() if isinstance(value, Space)}
     data: dict[str, Any] = {"samplers": {name: space.np_random.bit_generator.state for name, space in spaces.items()}}
     if vars(env).get("_np_random") is not None:
-        data["np_random"] = {"seed": env._np_random_seed, "state": env._np_random.bit_generator.state}
+        seed = getattr(env, "_np_random_seed", None)  # Gymnasium 0.29 does not keep it.
+        data["np_random"] = {"seed": seed, "state": env._np_random.bit_generator.state}
     return data
 
 

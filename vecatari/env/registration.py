@@ -7,13 +7,14 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from vecatari.config.options import Options
+from vecatari.env.gymnasium_compat import VECTOR_ENTRY_POINT
 from vecatari.env.single_env import AtariEnv
 from vecatari.games import GAMES, find_game, get_title
 
 ID_ENTRY_POINT = "vecatari:AtariEnvFactory"
 """rl-baselines3-zoo applies its Atari settings only if the entry point contains "AtariEnv". Stored specs name it."""
 CLASS_ENTRY_POINT = "vecatari:AtariEnv"
-ALE_ENTRY_POINT = "ale_py.env:AtariEnv"
+ALE_ENTRY_POINTS = ("ale_py.env:AtariEnv", "shimmy.atari_env:AtariEnv")  # Shimmy registers the ids of ale-py 0.8.
 
 _ID_SUFFIXES = ("-v5", "-v4", "-v0", "NoFrameskip-v4", "NoFrameskip-v0")
 
@@ -24,7 +25,7 @@ def register_envs() -> None:
         for suffix in _ID_SUFFIXES:
             game_id = get_title(name) + suffix
             spec = EnvSpec(
-                f"vecatari/{game_id}", ID_ENTRY_POINT, kwargs={"game": game_id}, vector_entry_point="vecatari:make"
+                f"vecatari/{game_id}", ID_ENTRY_POINT, kwargs={"game": game_id}, vector_entry_point=VECTOR_ENTRY_POINT
             )
             gymnasium.registry[spec.id] = spec
 
@@ -35,7 +36,7 @@ def replace_ale_envs() -> None:
     It is for libraries that create the env themselves or parse its id. ale-py's vector env is not replaced.
     """
     for env_id, spec in gymnasium.registry.items():
-        if spec.entry_point == ALE_ENTRY_POINT:
+        if spec.entry_point in ALE_ENTRY_POINTS:
             gymnasium.registry[env_id] = dataclasses.replace(spec, entry_point=CLASS_ENTRY_POINT)
 
 

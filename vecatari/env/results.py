@@ -21,14 +21,19 @@ _ENV_ID_ENTRIES = {"env_id": "env_id", "_env_id": "is_valid"}
 
 
 class VectorFormats:
-    """The formats of the calls on `batch`. Rows that are not all envs in order have `info["env_id"]`."""
+    """The formats of the calls on `batch`. Rows that are not all envs in order have `info["env_id"]`.
 
-    def __init__(self, batch: Batch) -> None:
+    The info of a step has the layout of Gymnasium 1.1, or else is the result of `convert_info` for that layout.
+    """
+
+    def __init__(self, batch: Batch, convert_info: Callable[[Info], Info] | None = None) -> None:
         options = batch.batch_spec.options
         env_id_entries = _ENV_ID_ENTRIES if batch.batch_size < batch.size else {}
         convert: Callable[[Any, Info], StepResult] = convert_step
         if options.record_episode_statistics:
             convert = _convert_step_with_statistics
+        if convert_info is not None:
+            convert = functools.partial(_convert_step_and_info, convert, convert_info)
         if batch.batch_size == 1 < batch.size:
             convert = functools.partial(_convert_single_row, convert)
         columns = {name: name for name in OUTCOME_NAMES} | describe_info("is_valid")
@@ -60,6 +65,13 @@ def _convert_step_with_statistics(observations: np.ndarray, info: Info) -> StepR
             del final_info[_EPISODE_KEY], final_info["_episode"]
         info = info if _EPISODE_KEY in info else _ReservedKeyInfo(info)
     return convert_step(observations, info)
+
+
+def _convert_step_and_info(
+    convert: Callable[[Any, Info], StepResult], convert_info: Callable[[Info], Info], observations: Any, info: Info
+) -> StepResult:
+    result = convert(observations, info)
+    return *result[:4], convert_info(result[4])
 
 
 def _convert_single_row(convert: Callable[[Any, Info], StepResult], observations: np.ndarray, info: Info) -> StepResult:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from gymnasium.error import ResetNeeded
-from gymnasium.vector import AutoresetMode, VectorEnv
 
 from vecatari.backends.cpu.build_check import create_batch
 from vecatari.batch.control import Start
@@ -13,16 +12,21 @@ from vecatari.batch.interface import Batch
 from vecatari.batch.ram_writes import expand_ram_writes
 from vecatari.config import validation
 from vecatari.config.batch_spec import BatchSpec, GameName, build_batch_spec
+from vecatari.config.foreign_options import FOREIGN_OPTIONS
 from vecatari.config.seeding import expand_seeds
 from vecatari.env import pickled_data
+from vecatari.env.gymnasium_compat import DEFAULT_OPTIONS, AutoresetMode, VectorEnv, convert_step_info
 from vecatari.env.results import ResetResult, StepResult, VectorFormats, create_xla_formats
-from vecatari.env.spaces import make_action_spaces, make_observation_spaces
+from vecatari.env.spaces import make_action_space, make_action_spaces, make_observation_spaces
 from vecatari.games import get_title
 from vecatari.hardware.constants import CONSOLE_FPS
 from vecatari.pickling.loader import Picklable
 from vecatari.rendering.tiling import pad_screens, tile
 from vecatari.rendering.window import MAX_DISPLAYED_ENVS, Window
 from vecatari.snapshots.state import State
+
+PER_ENV_METHODS = ("get_action_meanings", "get_ram", "get_screens", "clone_state", "render")
+_SHARED_ATTRIBUTES = ("engine", "metadata", "options", "render_mode", "spec")
 
 
 def make(
@@ -35,7 +39,8 @@ def make(
             the envs round-robin.
         num_envs: The number of envs.
         preset: The name of a set of option values.
-        **options: Fields of `Options`. An explicit option overrides the preset.
+        **options: Fields of `Options`. An explicit option overrides the preset. On Gymnasium 0.29, `autoreset_mode`
+            defaults to "SameStep", and the info has that release's `final_observation` and `final_info`.
 
     Returns:
         The envs, which must be reset before their first step.
@@ -45,7 +50,7 @@ def make(
         ValueError: A game is unknown, or an option's value is invalid.
         MemoryError: The envs need more memory than is available.
     """
-    return AtariVectorEnv(create_batch(build_batch_spec(game, num_envs, preset, options)))
+    return AtariVectorEnv(create_batch(build_batch_spec(game, num_envs, preset, DEFAULT_OPTIONS | options)))
 
 
 class AtariVectorEnv(Picklable, VectorEnv):
@@ -66,7 +71,7 @@ class AtariVectorEnv(Picklable, VectorEnv):
 
     def __init__(self, batch: Batch) -> None:
         batch.reset_error_type, batch_spec = ResetNeeded, batch.batch_spec
-        self._batch, self._formats = batch, VectorFormats(batch)
+        self._batch, self._formats = batch, VectorFormats(batch, convert_step_info)
         self._window: Window | None = None
         self.closed = False
         self.options = options = batch_spec.options
@@ -300,6 +305,56 @@ class AtariVectorEnv(Picklable, VectorEnv):
         self._update_window()
         return None
 
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Calls a method or reads an attribute of each env, as Gymnasium's `SyncVectorEnv.call` does.
+
+        Args:
+            name: `get_action_meanings`, `get_ram`, `get_screens`, `clone_state`, `render`, `action_space`,
+                `observation_space`, `engine`, `metadata`, `options`, `render_mode`, `spec`, or a name from `set_attr`.
+            *args: Must be empty.
+            **kwargs: Must be empty.
+
+        Returns:
+            One result for each env.
+
+        Raises:
+            AttributeError: `name` is none of those.
+            TypeError: There are arguments.
+        """
+        if args or kwargs:
+            raise TypeError(f"call({name!r}) takes no further arguments: call the vector env's own method instead")
+        if name == "get_action_meanings":
+            return tuple(map(self.get_action_meanings, range(self.num_envs)))
+        if name in PER_ENV_METHODS:
+            results = getattr(self, name)()
+            return (None,) * self.num_envs if results is None else tuple(results)
+        attributes = self._collect_env_attributes() | vars(self).get("_stored_attributes", {})
+        if name not in attributes:
+            raise AttributeError(f"the envs have no {name!r}: expected {', '.join([*PER_ENV_METHODS, *attributes])}")
+        return attributes[name]
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """Returns `call(name)`, as Gymnasium's vector envs do."""
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Stores a value for each env, which `get_attr` returns. It has no effect on the games.
+
+        Args:
+            name: A public name that is neither an option nor an attribute of the envs.
+            values: A list or tuple with a value for each env, or one value for all.
+
+        Raises:
+            AttributeError: `name` is private, an option or an attribute, which are fixed when the envs are made.
+            ValueError: `values` has the wrong length.
+        """
+        if name.startswith("_") or name in FOREIGN_OPTIONS or hasattr(self.options, name) or hasattr(self, name):
+            raise AttributeError(f"cannot set {name!r}: options and attributes are fixed when the envs are made")
+        values = tuple(values) if isinstance(values, list | tuple) else (values,) * self.num_envs
+        if len(values) != self.num_envs:
+            raise ValueError(f"values must be one value or one for each of {self.num_envs} envs, got {len(values)}")
+        vars(self).setdefault("_stored_attributes", {})[name] = values  # Pickles keep what `__init__` has not set.
+
     def close_extras(self, **unused: Any) -> None:
         """Stops the threads and closes the window. Gymnasium's `close` calls it."""
         self._batch.close()
@@ -322,6 +377,13 @@ class AtariVectorEnv(Picklable, VectorEnv):
 
     def _initialize_from_data(self, batch_spec: BatchSpec, data: dict[str, Any]) -> None:
         AtariVectorEnv.__init__(self, create_batch(batch_spec))
+
+    def _collect_env_attributes(self) -> dict[str, tuple[Any, ...]]:
+        attributes = {name: (getattr(self, name),) * self.num_envs for name in _SHARED_ATTRIBUTES}
+        return attributes | {
+            "observation_space": (self.single_observation_space,) * self.num_envs,
+            "action_space": tuple(make_action_space(count, self.options.continuous) for count in self.action_counts),
+        }
 
     def _update_window(self) -> None:
         """Draws on the calling thread, since some platforms restrict windows to the main thread."""

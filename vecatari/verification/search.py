@@ -37,6 +37,7 @@ def search_actions(game: GameSpec, frame_count: int, rng: np.random.Generator) -
         noop_max=0,
         max_num_frames_per_episode=0,
         reward_rollover=False,
+        autoreset_mode="NextStep",
     )
     try:
         envs.reset(seed=0)

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import VectorEnv
 
 from vecatari.batch.call_guard import CallGuard
+from vecatari.env.gymnasium_compat import VectorWrapper, require_gymnasium
 from vecatari.env.results import Info
 from vecatari.pickling.loader import Picklable, Reduction
 
@@ -16,6 +17,7 @@ class Wrapper(Picklable, VectorWrapper):
     """Subclasses implement `_reset` and `_step`. A signal handler that calls the wrapper during those raises."""
 
     def __init__(self, envs: VectorEnv) -> None:
+        require_gymnasium("1.1", type(self).__name__)  # The first with autoreset modes and masked resets.
         super().__init__(envs)
         self._guard = CallGuard()
 

@@ -5,12 +5,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import VectorEnv
 
 from vecatari.batch.control import MESSAGES, Status
 from vecatari.config import validation
 from vecatari.config.options import StepOptions, resolve_options
 from vecatari.config.seeding import expand_seeds
+from vecatari.env.gymnasium_compat import AutoresetMode
 from vecatari.env.results import Info, StepResult
 from vecatari.env.spaces import make_observation_spaces
 from vecatari.env.vector_env import AtariVectorEnv
@@ -39,6 +40,7 @@ class Preprocess(Wrapper):
         autoreset_mode: The autoreset mode of this wrapper.
 
     Raises:
+        ImportError: If Gymnasium is older than 1.1.
         TypeError: If an option is unknown or has the wrong type.
         ValueError: If an option is invalid, or if the images, `batch_size` or autoreset mode of `envs` do not support
             the options.

@@ -28,7 +28,7 @@ class RecordFrames(Wrapper):
 
     Raises:
         FileExistsError: If the directory of a selected env already contains PNG files.
-        ImportError: If the extra `record` is not installed.
+        ImportError: If the extra `record` is not installed, or Gymnasium is older than 1.1.
         ValueError: If `envs` cannot render RGB arrays.
     """
 

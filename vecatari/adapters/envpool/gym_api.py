@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import VectorEnv
 
 from vecatari.adapters.envpool.info import INFO_COLUMNS
 from vecatari.adapters.envpool.pool import EnvPool
@@ -14,6 +14,7 @@ from vecatari.adapters.envpool.spec import EnvSpec
 from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
 from vecatari.env.drop_in_arguments import convert_argument_errors
+from vecatari.env.gymnasium_compat import AutoresetMode
 
 
 def _convert_step(observations: Any, info: dict[str, Any]) -> Any:

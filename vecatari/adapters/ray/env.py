@@ -11,6 +11,7 @@ from vecatari.backends.ray.actors import list_worker_nodes
 from vecatari.backends.ray.batch import Placement, ShardedBatch
 from vecatari.config import validation
 from vecatari.config.batch_spec import BatchSpec, build_batch_spec
+from vecatari.env.gymnasium_compat import DEFAULT_OPTIONS
 from vecatari.env.vector_env import AtariVectorEnv
 
 
@@ -44,7 +45,7 @@ def make(
         RuntimeError: If Ray is not initialized.
         ShardError: If no node has a CPU, or an actor does not start in time.
     """
-    batch_spec = build_batch_spec(game, num_envs, preset, options)
+    batch_spec = build_batch_spec(game, num_envs, preset, DEFAULT_OPTIONS | options)
     if not isinstance(actor_options, Mapping | None):
         raise TypeError(f"actor_options must be a dict, got {actor_options!r}")
     if not isinstance(start_timeout, numbers.Real) or not 0 < float(start_timeout) < np.inf:

@@ -9,7 +9,6 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, _find_spec
-from gymnasium.vector import AutoresetMode
 from stable_baselines3.common import env_util
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 from stable_baselines3.common.monitor import Monitor, ResultsWriter
@@ -27,6 +26,7 @@ from vecatari.config import validation
 from vecatari.config.batch_spec import BatchSpec
 from vecatari.config.seeding import derive_ale_seeds
 from vecatari.env import registration
+from vecatari.env.gymnasium_compat import AutoresetMode
 from vecatari.env.results import Info, StepResult
 from vecatari.env.single_env import AtariEnv
 from vecatari.hardware.actions import Action
@@ -182,7 +182,7 @@ class UnstackedVecEnv(AtariVecEnv):
         self._has_stepped, self._env_writers = data["has_stepped"], data["env_writers"]
 
     def _step_batch(self, actions: np.ndarray) -> StepResult:
-        result = self.batch.step(actions)
+        result = super()._step_batch(actions)
         self._has_stepped = ~self._batch.columns["game_ended"]
         return result
 
@@ -222,7 +222,7 @@ def _find_atari_spec(env_id: str) -> EnvSpec | None:
     spec = _find_spec(env_id)  # Unlike `gymnasium.spec`, it accepts "module:id" and a missing version, as `make` does.
     if spec.entry_point == registration.ID_ENTRY_POINT:
         spec = dataclasses.replace(spec, kwargs=registration.get_id_arguments(spec.kwargs["game"]))
-    elif spec.entry_point not in (registration.ALE_ENTRY_POINT, registration.CLASS_ENTRY_POINT):
+    elif spec.entry_point not in (*registration.ALE_ENTRY_POINTS, registration.CLASS_ENTRY_POINT):
         return None
     return dataclasses.replace(spec, entry_point=registration.CLASS_ENTRY_POINT)
 

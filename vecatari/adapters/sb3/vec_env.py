@@ -9,7 +9,6 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.monitor import Monitor, ResultsWriter
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
@@ -26,14 +25,14 @@ from vecatari.backends.cpu.build_check import create_batch
 from vecatari.batch.interface import Batch
 from vecatari.config import validation
 from vecatari.env import pickled_data
-from vecatari.env.results import Info, StepResult
-from vecatari.env.vector_env import AtariVectorEnv
+from vecatari.env.gymnasium_compat import AutoresetMode
+from vecatari.env.results import Info, StepResult, VectorFormats
+from vecatari.env.vector_env import PER_ENV_METHODS, AtariVectorEnv
 from vecatari.episode.columns import INFO_NAMES
 from vecatari.pickling.loader import Picklable
 from vecatari.rendering.tiling import pad_screens
 
 _DEFAULT_OPTIONS = {"preset": "sb3", "layout": "chw", "render_mode": "rgb_array", "record_episode_statistics": True}
-_PER_ENV_METHODS = ("get_ram", "get_screens", "clone_state", "render")
 
 
 def make_vec_env(
@@ -85,6 +84,7 @@ class AtariVecEnv(Picklable, VecEnv):
         self._batch, self.batch = batch, AtariVectorEnv(batch)
         super().__init__(batch.size, self.batch.single_observation_space, self.batch.single_action_space)
         self.metadata["render_fps"] = self.batch.metadata["render_fps"]
+        self._step_format = VectorFormats(batch).step  # Unlike that of `self.batch`, the same in every Gymnasium.
         self._actions: np.ndarray | None = None
         self._start_time = time.time()
         self._monitor_writer = (
@@ -200,15 +200,13 @@ class AtariVecEnv(Picklable, VecEnv):
             AttributeError: If the method or its arguments are not supported.
         """
         env_indices = self._validate_indices(indices)
-        if method_name == "get_action_meanings":
-            return [self.batch.get_action_meanings(env_index) for env_index in env_indices]
-        if method_name not in _PER_ENV_METHODS or args or kwargs:
-            supported_methods = ", ".join(("get_action_meanings", *_PER_ENV_METHODS))
+        if method_name not in PER_ENV_METHODS or args or kwargs:
+            supported_methods = ", ".join(PER_ENV_METHODS)
             raise AttributeError(
                 f"env_method supports {supported_methods}, without arguments: call {method_name!r} on env.batch"
             )
-        results = getattr(self.batch, method_name)()
-        return [None if results is None else results[index] for index in env_indices]
+        results = self.batch.call(method_name)
+        return [results[index] for index in env_indices]
 
     def env_is_wrapped(self, wrapper_class: type[gymnasium.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
         """Reports a `Monitor` if episode statistics are recorded.
@@ -244,7 +242,9 @@ class AtariVecEnv(Picklable, VecEnv):
         return validation.validate_indices("indices", indices, self.num_envs, distinct=False)
 
     def _step_batch(self, actions: np.ndarray) -> StepResult:
-        return self.batch.step(actions)
+        result = self._batch.step(self._step_format, actions)
+        self.batch._update_window()
+        return result
 
     def _select_info_columns(self, info: Info) -> Info:
         return {name: info[name] for name in self._info_names}

@@ -14,7 +14,8 @@ from vecatari.batch.call_guard import CallGuard
 from vecatari.batch.interface import Batch
 from vecatari.config import validation
 from vecatari.config.batch_spec import BatchSpec, build_batch_spec
-from vecatari.env.results import Info, StepResult
+from vecatari.env.gymnasium_compat import DEFAULT_OPTIONS, convert_step_info
+from vecatari.env.results import Info, StepResult, VectorFormats
 from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.snapshots.state import State
 
@@ -41,7 +42,7 @@ def make(
         TypeError: If an option is unknown or has the wrong type.
         ValueError: If a value is invalid, or if `device` is not available.
     """
-    batch_spec, device = build_batch_spec(game, num_envs, preset, options), _resolve_device(device)
+    batch_spec, device = build_batch_spec(game, num_envs, preset, DEFAULT_OPTIONS | options), _resolve_device(device)
     return TorchVectorEnv(create_batch(batch_spec, newest_frame_only=True), device)
 
 
@@ -60,6 +61,7 @@ class TorchVectorEnv(AtariVectorEnv):
         """`batch` returns only the newest frames."""
         self.device = _resolve_device(device)
         super().__init__(batch)
+        self._formats = VectorFormats(batch)  # `_convert_step` applies `convert_step_info`, to tensors.
         batch.outputs.reuse_arrays()  # Each call consumes the host's frames, so `copy` concerns only the tensors.
         plan, options = batch.stacked_plan, self.options
         self._shape, self._dtype = plan.shape, getattr(torch, plan.dtype.name)
@@ -237,7 +239,7 @@ class TorchVectorEnv(AtariVectorEnv):
         info = _convert_info(info)
         if final_frames is not None:
             info["final_obs"] = rings.assemble(final_stack_rows, self._allocate_observations(row_count))
-        return observations, reward, terminated, truncated, info
+        return observations, reward, terminated, truncated, convert_step_info(info) if convert_step_info else info
 
     def _acquire_observations(self, row_count: int) -> Tensor:
         return self._allocate_observations(row_count) if self.options.copy else self._observations[:row_count]
