@@ -59,7 +59,7 @@ def test_fork_and_exit_during_a_program():
 
 
 @pytest.mark.parametrize("batch_size", [0, 1])
-def test_programs_run_after_ctrl_c_at_any_point_of_a_python_step(closing, batch_size):
+def test_programs_run_after_ctrl_c_during_a_python_step(closing, batch_size):
     envs = closing(vecatari.make("Pong", 2, obs_type="ram", batch_size=batch_size))
     envs.reset(seed=0)
     step, actions = envs.xla()[2], NOOPS[: envs.batch_size]
@@ -68,10 +68,11 @@ def test_programs_run_after_ctrl_c_at_any_point_of_a_python_step(closing, batch_
         envs.step(actions)
 
     step_from_python()
-    for index in range(count_checkpoints(step_from_python)):
+    indices = range(count_checkpoints(step_from_python))
+    for index in [*indices[:30], *indices[30:-30:20], *indices[-30:]]:  # Those in the middle allocate the results.
         interrupt_at(step_from_python, index)
         observations, *_, info = step(envs.xla()[0], actions)[1]
-        np.testing.assert_array_equal(observations[:, -1], envs.get_ram()[info["env_id"]])
+        np.testing.assert_array_equal(np.asarray(observations)[:, -1], envs.get_ram()[info["env_id"]])
 
 
 @pytest.mark.usefixtures("replace_failed_jax_token")
