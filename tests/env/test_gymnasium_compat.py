@@ -11,6 +11,9 @@ from gymnasium.wrappers import RecordEpisodeStatistics
 from packaging.version import Version
 
 import vecatari
+from vecatari.adapters import envpool, rllib
+from vecatari.adapters.ale_py import AtariVectorEnv as AlePyVectorEnv
+from vecatari.benchmark.standalone.targets import create_gymnasium_env
 
 RELEASE = Version(gymnasium.__version__).release
 only_0_29 = pytest.mark.skipif(RELEASE >= (1, 0), reason="tests the contract of Gymnasium 0.29")
@@ -191,3 +194,16 @@ def test_call_and_set_attr_reject_what_has_no_meaning(closing):
         envs.get_attr("label")
     with pytest.raises(TypeError, match="takes no further arguments"):
         envs.call("clone_state", include_rng=True)
+
+
+@only_0_29
+def test_rllib_and_the_benchmark_peer_name_both_versions():
+    for factory in (rllib.make_runner_env, create_gymnasium_env):
+        with pytest.raises(ImportError, match=f"1.0 or later, but {gymnasium.__version__} is installed"):
+            factory("Pong")
+
+
+def test_the_drop_in_adapters_step_on_every_release(closing):
+    for envs in (AlePyVectorEnv("breakout", 2), envpool.make_gymnasium("Breakout-v5", num_envs=2)):
+        closing(envs).reset()
+        assert envs.step(np.array([0, 1]))[0].shape == (2, 4, 84, 84)

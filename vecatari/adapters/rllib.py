@@ -12,7 +12,7 @@ from vecatari.batch.interface import Batch
 from vecatari.config import validation
 from vecatari.config.batch_spec import BatchSpec
 from vecatari.config.options import MAX_ENVS
-from vecatari.env.gymnasium_compat import AutoresetMode
+from vecatari.env.gymnasium_compat import AutoresetMode, require_gymnasium
 from vecatari.env.results import Info, StepResult
 from vecatari.env.vector_env import AtariVectorEnv
 
@@ -114,6 +114,7 @@ class RunnerEnv(AtariVectorEnv):
 
 
 def _build_runner_spec(game: Games, num_envs: int, options: dict[str, Any]) -> BatchSpec:
+    require_gymnasium("1.0", "RLlib's vector entry point")
     return build_adapter_spec("RLlib", AutoresetMode.NEXT_STEP, game, num_envs, _DEFAULT_OPTIONS | options)
 
 

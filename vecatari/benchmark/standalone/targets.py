@@ -51,8 +51,16 @@ def create_envs(target: BenchmarkTarget) -> Any:
     return (target.factory or _ENV_FACTORIES[target.library])(target)
 
 
+def _require_version(module_name: str, major: int, minor: int) -> None:
+    installed = importlib.import_module(module_name).__version__
+    if tuple(map(int, installed.split(".")[:2])) < (major, minor):
+        raise ImportError(f"this peer needs {module_name} {major}.{minor} or later, but {installed} is installed")
+
+
 def create_gymnasium_env(title: str) -> Any:
     """Returns one env with Gymnasium's standard Atari wrappers."""
+    _require_version("gymnasium", 1, 0)
+    _require_version("ale_py", 0, 9)
     import gymnasium
     from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
@@ -92,6 +100,7 @@ def _create_envpool_envs(target: BenchmarkTarget) -> Any:
 
 
 def _create_ale_py_envs(target: BenchmarkTarget) -> Any:
+    _require_version("ale_py", 0, 11)
     from ale_py.vector_env import AtariVectorEnv
 
     options: dict[str, Any] = {"frameskip": _FRAMESKIP, "max_num_frames_per_episode": _MAX_EPISODE_FRAMES}
