@@ -90,7 +90,7 @@ def run_resets(step_count):
         for _ in range(PHASE_COUNT):
             for _ in range(-(-step_count // (200 * PHASE_COUNT * envs.num_envs))):
                 envs.step(envs.action_space.sample())
-                envs.restore_state(pickle.loads(pickle.dumps(envs.clone_state(compact=True)))[::-1])
+                envs.restore_state(pickle.loads(pickle.dumps(envs.clone_state(compact=True)))[::-1], include_rng=False)
                 envs.set_ram([0, 1], None, rng.integers(256, size=(2, RAM_SIZE)))
                 envs.reset()
             yield

@@ -138,3 +138,14 @@ def test_a_damaged_compact_state_is_rejected_or_runs(make):
             continue
         envs.restore_state(damaged_state)
         envs.step([1])
+
+
+def test_a_compact_state_has_one_future_or_raises(make):
+    envs = make("Breakout", 2, obs_type="ram")
+    envs.reset(seed=0)
+    expected, states = envs.clone_state(), envs.clone_state(compact=True)
+    with pytest.raises(ValueError, match="pass include_rng=False"):
+        envs.restore_state(states[::-1])
+    assert envs.clone_state() == expected
+    envs.restore_state(states[::-1], include_rng=False)
+    assert [state.key for state in envs.clone_state()] == [state.key for state in states[::-1]]

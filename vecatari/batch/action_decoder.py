@@ -35,7 +35,7 @@ def decode_actions(actions: Any, env_indices: np.ndarray, continuous_threshold: 
     Raises TypeError or ValueError for the wrong dtype or shape, or for a continuous action that is out of range.
     """
     if isinstance(actions, DecodedActions):
-        return actions
+        return actions._replace(indices=actions.indices.astype(np.int64))  # An unpickled dtype is another object.
     shape = (len(env_indices),) if continuous_threshold is None else (len(env_indices), 3)
     try:
         array = np.asarray(actions)

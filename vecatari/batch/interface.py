@@ -295,7 +295,7 @@ class Batch(abc.ABC):
         seeds: np.ndarray | None,
         observations: np.ndarray,
     ) -> Any:
-        env_indices = self.columns["env_id"] if env_indices is None else env_indices.astype(np.int64, copy=False)
+        env_indices = self.columns["env_id"] if env_indices is None else env_indices.astype(np.int64)
         if seeds is not None and len(seeds) != len(env_indices):
             raise ValueError(f"expected a seed or None for each of {len(env_indices)} envs, found {len(seeds)}")
         try:

@@ -116,7 +116,14 @@ def test_shards_keep_minimal_action_sets_and_serve_planners(make_pair):
         ram = envs.get_ram()
         envs.step([2, 5, 3])
         states = envs.clone_state(compact=True)
-        results.append((ram, envs.restore_state(states)[0], envs.step([1, 4, 2])[0], [state.key for state in states]))
+        results.append(
+            (
+                ram,
+                envs.restore_state(states, include_rng=False)[0],
+                envs.step([1, 4, 2])[0],
+                [state.key for state in states],
+            )
+        )
     np.testing.assert_equal(*results)
 
 
@@ -270,7 +277,7 @@ def test_a_batch_size_does_not_change_any_trajectory(make_pair):
     assert_trajectories_equal_local(sharded, local, 60)
 
 
-def test_an_interrupted_step_requires_a_reset(make_pair, monkeypatch):
+def test_an_interrupted_step_completes_in_the_shards(make_pair, monkeypatch):
     sharded, local = make_pair("pong", 4)
     sharded.reset(seed=1)
 
@@ -280,9 +287,9 @@ def test_an_interrupted_step_requires_a_reset(make_pair, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(InProcessActors, "get_results", raise_interrupt)
         sharded.step([2] * 4)
-    with pytest.raises(ResetNeeded, match="after an interrupted call"):
-        sharded.step([2] * 4)
-    assert_same_calls(play_trajectory(sharded, 10), play_trajectory(local, 10))
+    local.reset(seed=1)
+    local.step([2] * 4)
+    assert split_rows(sharded.step([3] * 4)) == split_rows(local.step([3] * 4))
 
 
 @pytest.mark.parametrize(
