@@ -64,22 +64,11 @@ class BatchedEnvironment(Picklable, dm_env.Environment):
         self._batch, self.batch, self._discount = batch, AtariVectorEnv(batch), np.float32(discount)
 
     def reset(self) -> dm_env.TimeStep:
-        """Starts a new game in every env.
-
-        Returns:
-            A FIRST time step.
-        """
+        """Starts a new game in every env, and returns a FIRST time step."""
         return self._build_time_step(*self._batch.reset(_FORMAT))
 
     def step(self, action: Any) -> dm_env.TimeStep:
-        """Steps the envs. If they have never been reset, it ignores `action` and resets them.
-
-        Args:
-            action: One action for each env.
-
-        Returns:
-            The next time step.
-        """
+        """Steps each env with its row of `action`. If they have never been reset, it resets them instead."""
         if not self._batch.started.any():
             return self.reset()
         return self._build_time_step(*self._batch.step(_FORMAT, action))
@@ -123,14 +112,7 @@ class SingleEnvironment(BatchedEnvironment):
     """One env, with no batch axis. The reward and the discount of a FIRST time step are None."""
 
     def step(self, action: Any) -> dm_env.TimeStep:
-        """Steps the env. Before the first reset and after a LAST time step, it starts an episode instead.
-
-        Args:
-            action: An action that conforms to `action_spec()`. It is ignored when an episode starts.
-
-        Returns:
-            The next time step.
-        """
+        """Steps the env. Before the first reset and after a LAST time step, it starts an episode instead."""
         if self._batch.columns["needs_reset"][0]:
             return self._build_time_step(*self._batch.reset(_FORMAT, start=Start.NEXT_EPISODE))
         return super().step(np.asarray(action)[None])

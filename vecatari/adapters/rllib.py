@@ -96,15 +96,7 @@ class RunnerEnv(AtariVectorEnv):
         return result
 
     def step(self, actions: Any, **keywords: Any) -> StepResult:
-        """Steps the envs, and omits the info masks that are always true, which RLlib would test for each env.
-
-        Args:
-            actions: One action for each env.
-            **keywords: As for `AtariVectorEnv.step`.
-
-        Returns:
-            The observations, rewards, terminated flags, truncated flags and info.
-        """
+        """Like `AtariVectorEnv.step`, without the always-true info masks, which RLlib would test for each env."""
         observations, rewards, terminated, truncated, info = super().step(actions, **keywords)
         filtered_info = {key: column for key, column in info.items() if not key.startswith("_") or key == "_episode"}
         return observations, rewards, terminated, truncated, filtered_info

@@ -93,15 +93,7 @@ class AtariTianshouEnv(Picklable, BaseVectorEnv):
         return observations, self._finish_call(info)
 
     def step(self, action: Any, id: Any = None) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Steps all envs or a subset.
-
-        Args:
-            action: One action for each env in `id`.
-            id: The env indices, or None for all envs.
-
-        Returns:
-            The observations, rewards, terminated flags, truncated flags and info dicts, in the order of `id`.
-        """
+        """Steps the envs `id`, or all envs if it is None. The actions and the results are in the order of `id`."""
         env_indices = self._validate_indices("id", id)
         is_whole = np.array_equal(env_indices, self._batch.columns["env_id"])
         observations, reward, terminated, truncated, info = self._batch.step(
@@ -110,15 +102,7 @@ class AtariTianshouEnv(Picklable, BaseVectorEnv):
         return observations, reward, terminated, truncated, self._finish_call(info)
 
     def get_env_attr(self, key: str, id: Any = None) -> list[Any]:
-        """Reads an attribute of `batch`. The spaces are those of a single env.
-
-        Args:
-            key: The name of the attribute.
-            id: The env indices, or None for all envs.
-
-        Returns:
-            The value, repeated for each index.
-        """
+        """Returns an attribute of `batch` once for each env in `id`. The spaces are those of a single env."""
         return [common.get_env_attribute(self.batch, key)] * len(self._validate_indices("id", id))
 
     def set_env_attr(self, key: str, value: Any, id: Any = None) -> None:

@@ -74,11 +74,7 @@ class AtariTorchRLEnv(Picklable, EnvBase):
         self.done_spec = Composite({name: flag_spec.clone() for name in _DONE_KEYS}, shape=self.batch_size)
 
     def close(self, *, raise_if_closed: bool = True) -> None:
-        """Closes the envs.
-
-        Args:
-            raise_if_closed: Passed to `EnvBase.close`.
-        """
+        """Closes the envs."""
         self.batch.close()
         super().close(raise_if_closed=raise_if_closed)
 

@@ -104,40 +104,22 @@ class AtariVecEnv(Picklable, VecEnv):
         return list(self._seeds)
 
     def set_options(self, options: list[dict] | dict | None = None) -> None:
-        """Accepts only empty reset options.
-
-        Args:
-            options: None, or empty dicts.
-
-        Raises:
-            ValueError: If `options` has any entry.
-        """
+        """Accepts only None or empty dicts, and raises ValueError if `options` has any entry."""
         if options and any(options):
             raise ValueError(f"these envs take no options at a reset, got {options!r}: pass them to make_vec_env")
 
     def reset(self) -> np.ndarray:
-        """Starts a new game in every env, and stores the infos in `reset_infos`.
-
-        Returns:
-            The observations.
-        """
+        """Starts a new game in every env, and stores the infos in `reset_infos`."""
         observations, info = self.batch.reset()
         self.reset_infos = split_info_rows(self._select_info_columns(info))
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:
-        """Stores the actions for `step_wait`.
-
-        Args:
-            actions: One action for each env.
-        """
+        """Stores the actions for `step_wait`."""
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
         """Steps the envs with the stored actions, and resets those whose episode ends.
-
-        Returns:
-            The observations, rewards, done flags and one info dict for each env.
 
         Raises:
             RuntimeError: If `step_async` was not called first.
@@ -169,15 +151,7 @@ class AtariVecEnv(Picklable, VecEnv):
             self._monitor_writer.close()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        """Reads an attribute of `batch`. The spaces are those of a single env.
-
-        Args:
-            attr_name: The name of the attribute.
-            indices: The env indices, or None for all envs.
-
-        Returns:
-            The value, repeated for each index.
-        """
+        """Returns an attribute of `batch` once for each of `indices`. The spaces are those of a single env."""
         return [get_env_attribute(self.batch, attr_name)] * len(self._validate_indices(indices))
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
@@ -212,13 +186,6 @@ class AtariVecEnv(Picklable, VecEnv):
         """Reports a `Monitor` if episode statistics are recorded.
 
         Without a `Monitor`, `evaluate_policy` would sum the clipped rewards of single lives.
-
-        Args:
-            wrapper_class: The wrapper class to test for.
-            indices: The env indices, or None for all envs.
-
-        Returns:
-            One flag for each index.
         """
         is_wrapped = self.batch.options.record_episode_statistics and issubclass(Monitor, wrapper_class)
         return [is_wrapped] * len(self._validate_indices(indices))
