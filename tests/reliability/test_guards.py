@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 import vecatari
+from tests.support.engine_pairs import EditablePair
 from tests.wrappers.test_preprocess import NO_RESIZE_OPTIONS, make_counter_envs
 from vecatari.adapters import rllib
 from vecatari.games import GAMES
 from vecatari.jit.pointers import CACHE_LINE, allocate, are_guards_intact, get_array_address
-from vecatari.verification.comparison import EnginePair
 from vecatari.wrappers import Preprocess
 
 
@@ -52,7 +52,7 @@ def test_guards_are_checked_until_the_last_view_is_freed():
 
 
 def test_the_consoles_of_a_freed_pair_are_checked():
-    pair = EnginePair(GAMES["pong"])
+    pair = EditablePair(GAMES["pong"])
     consoles = pair.engines[1].consoles
     base = weakref.ref(consoles.base)
     write_byte(consoles, -1)

@@ -129,7 +129,6 @@ def _run_in_namespace() -> None:
 if __name__ == "__main__":
     if reason := get_unavailable_reason() if sys.argv[1:] else f"usage: python -m {__spec__.name} COMMAND...":
         sys.exit(reason)
-    os.environ.setdefault(
-        "HOME", os.path.expanduser("~")
-    )  # Inside, the user is root, which has a different home directory.
+    # Inside, the user is root, which has a different home directory.
+    os.environ.setdefault("HOME", os.path.expanduser("~"))
     os.execvp(_UNSHARE_COMMAND[0], build_command(sys.argv[1:]))

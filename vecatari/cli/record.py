@@ -5,6 +5,7 @@ import contextlib
 import itertools
 from collections.abc import Generator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -33,6 +34,9 @@ _BOOLEAN_STRINGS = {"yes": True, "on": True, "no": False, "off": False}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    def add_integer(flag: str, minimum: int, maximum: int, **keywords: Any) -> None:
+        parser.add_argument(flag, type=create_number_parser(int, minimum, maximum), metavar="N", **keywords)
+
     add_argument = parser.add_argument
     add_argument("games", nargs="+", metavar="GAME", help=f"{GAMES_HELP}; assigned to the envs round-robin")
     output_help = "FILE.gif, FILE.mp4, FILE.png for the last step alone, or a new DIRECTORY for numbered PNG frames"
@@ -40,31 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_argument(
         "--view", choices=("screen", "agent"), default="screen", help="agent: the newest frame of each observation"
     )
-    add_argument(
-        "--envs",
-        type=create_number_parser(int, 1, _MAX_ENVS),
-        metavar="N",
-        help="default: one for each game, or 4 of a single one",
-    )
-    add_argument(
-        "--steps",
-        type=create_number_parser(int, 1, _MAX_STEPS),
-        default=150,
-        metavar="N",
-        help="one frame each (default: 150)",
-    )
-    add_argument(
-        "--start",
-        type=create_number_parser(int, 0, _MAX_STEPS),
-        default=0,
-        metavar="N",
-        help="steps to play before recording",
-    )
-    add_argument("--columns", type=create_number_parser(int, 1, _MAX_ENVS), metavar="N", help="default: a square grid")
-    add_argument(
-        "--zoom", type=create_number_parser(int, 1, 16), default=1, metavar="N", help="enlarge each pixel N times"
-    )
-    add_argument("--fps", type=create_number_parser(int, 1, 240), metavar="N", help="default: real time")
+    add_integer("--envs", 1, _MAX_ENVS, help="default: one for each game, or 4 of a single one")
+    add_integer("--steps", 1, _MAX_STEPS, default=150, help="one frame each (default: 150)")
+    add_integer("--start", 0, _MAX_STEPS, default=0, help="steps to play before recording")
+    add_integer("--columns", 1, _MAX_ENVS, help="default: a square grid")
+    add_integer("--zoom", 1, 16, default=1, help="enlarge each pixel N times")
+    add_integer("--fps", 1, 240, help="default: real time")
     add_argument("--seed", type=parse_seed, default=0, help="for the games and the actions (default: 0)")
     add_argument("--preset", choices=PRESETS, default="gymnasium")
     add_argument("--engine", choices=ENGINE_CHOICES, default="auto")

@@ -67,10 +67,8 @@ def build_batch_spec(
         raise ValueError(f"batch_size must be at most num_envs={num_envs}, got {options.batch_size}")
 
     games = [GAMES[requests[index % len(requests)].name] for index in range(num_envs)]
-    modes = _assign_per_env("mode", options.mode, games, {game: (game.modes, game.modes[0]) for game in set(games)})
-    difficulties = _assign_per_env(
-        "difficulty", options.difficulty, games, {game: (game.difficulties, 0) for game in set(games)}
-    )
+    modes = _assign_per_env("mode", options.mode, games)
+    difficulties = _assign_per_env("difficulty", options.difficulty, games)
     for entry in set(games):
         _validate_menu_script(entry, options)
     return BatchSpec(games, modes, difficulties, options)
@@ -96,24 +94,18 @@ def _get_implied_options(
     return implied
 
 
-def _assign_per_env(
-    name: str,
-    option_value: Any,
-    games: Sequence[GameSpec],
-    choices_and_defaults: dict[GameSpec, tuple[Sequence[int], int]],
-) -> list[int]:
-    """Expands `option_value` of the option `name` to one valid value for each env. None selects the default."""
+def _assign_per_env(name: str, option_value: Any, games: Sequence[GameSpec]) -> list[int]:
+    """Expands `option_value` of "mode" or "difficulty" to one valid value for each env. None selects the default."""
     values = option_value if isinstance(option_value, tuple) else (option_value,) * len(games)
     if len(values) != len(games):
         raise ValueError(f"{name} must be one value or one for each of {len(games)} envs, got {len(values)}")
+    assigned_values = []
     for game, value in zip(games, values, strict=True):
-        if value is not None and value not in choices_and_defaults[game][0]:
-            raise ValueError(
-                f"{name} of {get_title(game.name)} must be one of {list(choices_and_defaults[game][0])}, got {value}"
-            )
-    return [
-        choices_and_defaults[game][1] if value is None else value for game, value in zip(games, values, strict=True)
-    ]
+        choices, default = (game.modes, game.modes[0]) if name == "mode" else (game.difficulties, 0)
+        if value is not None and value not in choices:
+            raise ValueError(f"{name} of {get_title(game.name)} must be one of {list(choices)}, got {value}")
+        assigned_values.append(default if value is None else value)
+    return assigned_values
 
 
 def _validate_menu_script(game: GameSpec, options: Options) -> None:

@@ -17,9 +17,8 @@ _MEASURED_COLORS = json.loads(importlib.resources.files(__package__).joinpath("p
 @build_once
 def get_palette(pal: bool) -> np.ndarray:
     """Returns the PAL palette if `pal`, else the NTSC one: 256 uint8 rows of red, green, blue and gray."""
-    colors = np.frombuffer(bytes.fromhex(" ".join(_MEASURED_COLORS["pal" if pal else "ntsc"])), np.uint8).reshape(
-        128, 3
-    )
+    hex_colors = " ".join(_MEASURED_COLORS["pal" if pal else "ntsc"])
+    colors = np.frombuffer(bytes.fromhex(hex_colors), np.uint8).reshape(128, 3)
     table = np.zeros((256, 4), np.uint8)
     table[0::2, :3] = colors
     # An odd index is the gray of the preceding index, which PAL displays after a frame with an odd line count.

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -123,17 +123,8 @@ class EnginePair:
         self.reset()
 
     @property
-    def engines(self) -> list[Engine]:
-        """The ALE engine, then the native engines."""
-        return [driver.engine for driver in self._drivers]
-
-    @property
     def is_game_over(self) -> bool:
         return bool(self._ale.abi["game_over"])
-
-    @property
-    def ram(self) -> np.ndarray:
-        return self._ale.ram
 
     def reset(self) -> None:
         for driver in self._drivers:
@@ -152,12 +143,6 @@ class EnginePair:
             driver.call_abi("act", action)
         self._compare_consoles(force_render=self.is_game_over)
         return int(self._ale.abi["reward"])
-
-    def set_ram(self, writes: Iterable[tuple[int, int]]) -> None:
-        """Applies each `(address, value)` of `writes` to every console."""
-        for address, value in writes:
-            for driver in self._drivers:
-                driver.engine.write_ram(0, address, value)
 
     def play(
         self,

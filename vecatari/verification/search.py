@@ -39,7 +39,7 @@ def search_actions(game: GameSpec, frame_count: int, rng: np.random.Generator) -
         reward_rollover=False,
         autoreset_mode="NextStep",
     )
-    try:
+    with envs:
         envs.reset(seed=0)
         state, actions, score, is_game_over = envs.clone_state()[0], list[int](), 0, False
         while not is_game_over and len(actions) + _FRAMESKIP <= frame_count:
@@ -58,8 +58,6 @@ def search_actions(game: GameSpec, frame_count: int, rng: np.random.Generator) -
             score += int(rewards[:step_count, best].sum())
             state, is_game_over = states[best], not is_live[step_count, best]
         return SearchResult(actions, score)
-    finally:
-        envs.close()
 
 
 def _sample_actions(action_count: int, step_count: int, rng: np.random.Generator) -> np.ndarray:

@@ -7,15 +7,15 @@ import pytest
 from ale_py import roms
 
 from tests.support.custom_roms import load_in_ale
+from tests.support.engine_pairs import EditablePair
 from vecatari.games import GAMES
 from vecatari.games.spec import HardwareSpec
 from vecatari.hardware.cartridges import Cartridge
-from vecatari.verification.comparison import EnginePair
 
 
 @pytest.fixture
 def make_engine_pair(monkeypatch, tmp_path):
-    """A factory of EnginePairs for a custom ROM image, which is served as an ale-py ROM with Superman's rules."""
+    """A factory of EditablePairs for a custom ROM image, which is served as an ale-py ROM with Superman's rules."""
 
     def make_pair(image, cartridge=Cartridge.PLAIN, **settings):
         name, get_installed_rom_path = f"program_{hashlib.sha256(image).hexdigest()[:8]}", roms.get_rom_path
@@ -26,6 +26,6 @@ def make_engine_pair(monkeypatch, tmp_path):
             lambda rom_name: tmp_path / "superman.bin" if rom_name == name else get_installed_rom_path(rom_name),
         )
         game = dataclasses.replace(GAMES["superman"], name=name, hardware=HardwareSpec(cartridge, pal=pal))
-        return EnginePair(game, **settings)
+        return EditablePair(game, **settings)
 
     return make_pair

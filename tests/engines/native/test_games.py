@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
+from tests.support.engine_pairs import EditablePair
 from tests.support.rule_pokes import generate_pokes
 from vecatari.games import GAMES
 from vecatari.hardware.actions import Controller
 from vecatari.hardware.cartridges import Cartridge
 from vecatari.hardware.constants import RAM_SIZE
-from vecatari.verification.comparison import EnginePair
 
 TRANSLATED_GAMES = ["breakout", "pong", "seaquest", "et", "up_n_down", "qbert", "tetris", "air_raid"]
 TRANSLATED_GAMES += ["crossbow", "klax", "elevator_action", "tutankham", "robotank", "pitfall2"]
@@ -45,7 +45,7 @@ def compare_game(name, round_count):
     """Uses the last mode and difficulty, because the other tests use the first."""
     game, rng = GAMES[name], np.random.default_rng(list(name.encode()))
     mode = game.modes[0 if name == "demon_attack" else -1]  # Its other modes are over before their first frame.
-    pair = EnginePair(game, seed=int(rng.integers(2**31)), mode=mode, difficulty=game.difficulties[-1])
+    pair = EditablePair(game, seed=int(rng.integers(2**31)), mode=mode, difficulty=game.difficulties[-1])
     play_random_actions(pair, rng, round_count)
     play_with_pokes(pair, rng, 3 * round_count)
     play_with_random_ram(pair, rng, round_count)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import vecatari
+from tests.support.engine_pairs import EditablePair
 from vecatari.games import GAMES
-from vecatari.verification.comparison import EnginePair
 
 EXPECTED_SCORES = {"montezuma_revenge": 71_500, "pitfall": 48_990, "pong": 5, "private_eye": 100_400}
 # The pinned ALE starts the other games a few frames later than the recordings did, which changes RAM but not rewards.
@@ -59,7 +59,7 @@ def test_rewards_match_the_recording(game_name, recording, translated):
 def test_screens_match_ale(game_name, recording, translated, longer):
     if longer == 1 and game_name != "private_eye":
         pytest.skip("runs with --longer")
-    pair = EnginePair(GAMES[game_name], repeat_action_probability=0, all_variants=True)
+    pair = EditablePair(GAMES[game_name], repeat_action_probability=0, all_variants=True)
     replay_recording(
         game_name, recording, lambda action: pair.act(pair.game.actions[action]), lambda: pair.ram, pair.set_ram
     )

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from tests.support.ale_states import AleStateEditor
+from tests.support.engine_pairs import EditablePair
 from tests.support.rule_pokes import COMPARISONS, generate_pokes, get_rule_addresses
 from vecatari.games import GAMES
 from vecatari.games.bytecode import FIRST_MEMORY_SLOT, MAX_OPERATIONS, compile_game, evaluate_rules
 from vecatari.hardware.actions import Action
 from vecatari.hardware.constants import RAM_SIZE
-from vecatari.verification.comparison import EnginePair
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 
@@ -29,7 +29,7 @@ class JammedPair:
     """
 
     def __init__(self, game, mode):
-        self.pair, self.mode = EnginePair(game, repeat_action_probability=0, mode=mode), mode
+        self.pair, self.mode = EditablePair(game, repeat_action_probability=0, mode=mode), mode
         self.programs = compile_game(game).view(np.ndarray)
         ale_engine, native_engine = self.pair.engines
         self.ale, self.native = ale_engine.instances[0], native_engine.consoles[0]
@@ -102,4 +102,4 @@ def test_every_rule_branch_matches_ale(name, longer):
 
 @pytest.mark.parametrize("mode", [3, 5, 7])
 def test_demon_attack_is_over_right_after_a_reset_into_any_other_mode(mode):
-    assert EnginePair(GAMES["demon_attack"], mode=mode).is_game_over
+    assert EditablePair(GAMES["demon_attack"], mode=mode).is_game_over

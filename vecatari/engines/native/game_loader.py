@@ -25,19 +25,6 @@ from vecatari.jit.once import build_once
 from vecatari.jit.pointers import allocate, describe_buffer, get_array_address
 from vecatari.jit.scheduler import load_or_build
 
-_HARDWARE_FIELDS = [
-    "pal",
-    "first_line",
-    "lines",
-    "height",
-    "hmove_blanks",
-    "left",
-    "right",
-    "swap_ports",
-    "swap_paddles",
-    "paddle_max",
-    "boot_difficulty",
-]
 # In the 57 standard games, a trace that is four times as long finds almost no further code that random play executes.
 _TRACED_EPISODES, _TRACED_FRAMES = 2, 1600
 _FRAMES_PER_ACTION = 8
@@ -67,7 +54,8 @@ class LoadedGame:
             game_struct["writers"][0, register] = writer.address
         game_struct["program"], game_struct["default_mode"] = get_array_address(self._program), game.modes[0]
         game_struct["legal_actions"] = sum(1 << action for action in game.legal_actions)
-        for name in _HARDWARE_FIELDS:
+        game_struct["height"] = game.hardware.height
+        for name in vars(game.hardware).keys() - {"cartridge"}:
             game_struct[name] = getattr(game.hardware, name)
 
     def build_translation(self) -> bytes:
