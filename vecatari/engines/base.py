@@ -25,7 +25,9 @@ class Engine(abc.ABC):
     steps_in_python = False
     """Like `loads_in_python`, for the ABI's other functions."""
     ale_version: ClassVar[str | None] = None
-    """The version of ale-py that serializes the engine states, or None if they do not come from ALE."""
+    """The version of ale-py that emulates the consoles, or None if ALE does not."""
+    snapshot_version: ClassVar[str | None] = None
+    """The release of ale-py whose snapshot layout the engine states have, whichever release is installed."""
     before_clone: ClassVar[Export]
     """`(console)`: updates the console's fields and both `screens`, and returns the index of the latest screen."""
     after_restore: ClassVar[Export]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from vecatari.config import validation
 from vecatari.config.options import MAX_IMAGE_SIZE, FrameOptions
-from vecatari.engines.registry import ENGINES
+from vecatari.engines.registry import ENGINES, get_ale_unavailable_reason
 from vecatari.games import GAMES, get_title
 from vecatari.games.roms import get_rom_hash
 from vecatari.jit.once import lazy_attribute
@@ -20,7 +20,7 @@ class StateMetadata:
     """The metadata that all states of one game in one batch share. The field names are the stored JSON keys."""
 
     engine: str
-    ale_version: str | None  # None on the native engine.
+    ale_version: str | None  # The engine's `snapshot_version`, whichever ale-py is installed.
     game: str
     rom_md5: str
     frames: FrameOptions | None  # None in a compact state, whose `frame_size` and `frame_width` are 0.
@@ -31,9 +31,9 @@ class StateMetadata:
     def from_options(
         cls, engine: str, game: str, options: FrameOptions, frame_size: int, frame_width: int
     ) -> "StateMetadata":
-        """Returns the metadata for the installed ROM and ale-py. Only the FrameOptions fields of `options` are kept."""
+        """Returns the metadata for the installed ROM. Only the FrameOptions fields of `options` are kept."""
         frames = FrameOptions(**{name: getattr(options, name) for name in _FRAME_OPTION_NAMES})
-        return cls(engine, ENGINES[engine].ale_version, game, get_rom_hash(game), frames, frame_size, frame_width)
+        return cls(engine, ENGINES[engine].snapshot_version, game, get_rom_hash(game), frames, frame_size, frame_width)
 
     @lazy_attribute
     def json_bytes(self) -> bytes:
@@ -69,7 +69,7 @@ class StateMetadata:
 
 @functools.lru_cache(maxsize=1024)
 def parse_metadata(json_bytes: bytes, is_compact: bool) -> StateMetadata:
-    """Parses `json_bytes`. Raises ValueError if it is invalid, or names a ROM or an ale-py that is not installed."""
+    """Parses `json_bytes`. Raises ValueError if it is invalid, or needs a ROM or an ale-py that is not installed."""
     try:
         fields = json.loads(json_bytes)
         metadata = StateMetadata(**fields | {"frames": None if is_compact else FrameOptions(**fields["frames"])})
@@ -87,6 +87,8 @@ def parse_metadata(json_bytes: bytes, is_compact: bool) -> StateMetadata:
             f"the state is of another ROM of {get_title(metadata.game)}: "
             f"expected the MD5 {installed_md5}, found {metadata.rom_md5}"
         )
-    if metadata.ale_version != ENGINES[metadata.engine].ale_version:
-        raise ValueError(f"the state was serialized by ale-py {metadata.ale_version}: install that version to read it")
+    if metadata.ale_version != (expected := ENGINES[metadata.engine].snapshot_version):
+        raise ValueError(f"the state has the snapshot layout of ale-py {metadata.ale_version}, expected {expected}")
+    if metadata.ale_version and (reason := get_ale_unavailable_reason()):
+        raise ValueError(f"the state has a snapshot of ale-py {metadata.ale_version}, but {reason}")
     return metadata

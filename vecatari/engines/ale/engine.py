@@ -24,8 +24,8 @@ from vecatari.jit.build_job import BuildJob
 from vecatari.jit.dependencies import require_supported_version
 from vecatari.jit.pointers import Address, get_array_address
 
-# ALE serializes this game's five counters as booleans, and deserializes them as integers. The game's rule program
-# tracks their true values in `_GOLF_RULE_SLOTS`, which are listed in ALE's order.
+# ALE 0.12.1 serializes this game's five counters as booleans, which states store, and deserializes them as integers.
+# The game's rule program tracks their true values in `_GOLF_RULE_SLOTS`, which are listed in ALE's order.
 _GOLF_GAME = "miniature_golf"
 _GOLF_COUNTERS = slice(-6, -1)
 _GOLF_RULE_SLOTS = FIRST_MEMORY_SLOT + np.array([3, 5, 0, 1, 2])  # hole, par, carried, counter, counter_at_tee
@@ -43,7 +43,7 @@ class AleEngine(Engine):
     console_dtype = CONSOLE
     bytes_per_env = CONSOLE.itemsize + (1 << 20)  # Includes the memory of an ALE instance, rounded up.
     loads_in_python = True
-    ale_version = ale_py.__version__
+    ale_version, snapshot_version = ale_py.__version__, "0.12.1"
     before_clone, after_restore = kernels.ale_before_clone, kernels.ale_after_restore
 
     def __init__(self, games: Sequence[GameSpec], repeat_action_probability: float, consoles: Any = None) -> None:
@@ -96,6 +96,9 @@ class AleEngine(Engine):
         for index in indices:
             current = AleSnapshot.from_instance(self.instances[index])
             recover_held_action(self.consoles[index], current.sticky_rng, self.repeat_action_probability)
+            if self.games[index].name == _GOLF_GAME:
+                counters = current.cartridge_and_rules[_GOLF_COUNTERS]
+                counters[:] = np.where(np.isin(counters, (0, snapshot.FALSE)), snapshot.FALSE, snapshot.TRUE)
             engine_states.append(current.to_bytes())
         return engine_states
 

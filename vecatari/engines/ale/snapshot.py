@@ -12,7 +12,8 @@ from collections.abc import Callable
 import ale_py
 import numpy as np
 
-from vecatari.engines.ale import rng_text, symbols
+from vecatari.engines.ale import extended_layout, rng_text, symbols
+from vecatari.engines.ale.extended_layout import encode_string
 from vecatari.games.roms import get_rom_path
 from vecatari.games.spec import GameSpec
 from vecatari.hardware import mt19937
@@ -57,7 +58,7 @@ CARTRIDGE_INTEGER_COUNTS = {
 
 _INTEGER = struct.Struct("<i")
 _FOOTER_SIZE = 2 * _INTEGER.size  # `paddle_limits`.
-_RNG_TEXT_PATTERN = re.compile(rb"\d{1,10}( \d{1,10})* ?")
+_RNG_TEXT_PATTERN = re.compile(rb"\d{1,10}( \d{1,10})*")
 _CYCLE_LIMIT = 1 << 29
 
 
@@ -94,8 +95,9 @@ class AleSnapshot:
     @classmethod
     def from_instance(cls, ale: ale_py.ALEInterface) -> "AleSnapshot":
         """Returns the current state of `ale`. Raises RuntimeError if the installed build has another layout."""
+        data = _serialize_instance(ale)
         try:
-            return cls(ale.cloneState(include_rng=True).serialize())
+            return cls(extended_layout.to_stored_layout(data) if extended_layout.is_extended(data) else data)
         except ValueError as error:
             advice = format_version_advice("ale-py")
             raise RuntimeError(f"this build of ALE has an unsupported snapshot layout. {advice}") from error
@@ -112,18 +114,22 @@ class AleSnapshot:
 
     def load_into(self, ale: ale_py.ALEInterface) -> None:
         """Serializes the snapshot with its edits, and passes it to `ale.restoreState`."""
+        has_indexed_rngs, is_extended = _detect_installed_layout()
         converted = copy.copy(self)
-        if not _has_indexed_rngs():
+        if not has_indexed_rngs:
             converted._convert_rngs(rng_text.to_standard_form)
-        ale.restoreState(ale_py.ALEState(converted.to_bytes()))
+        data = converted.to_bytes()
+        if is_extended:
+            data = extended_layout.to_extended_layout(data, _serialize_instance(ale))
+        ale.restoreState(ale_py.ALEState(data))
 
     def to_bytes(self) -> bytes:
-        rom_md5, system_name, cartridge_name = map(_encode_string, self.labels)
+        rom_md5, system_name, cartridge_name = map(encode_string, self.labels)
         chips = (self.cpu, self.riot, self.tia, self.sound)
-        parts = [rom_md5, system_name, self.cycles.tobytes(), _encode_string(self.console_rng)]
-        parts += [_encode_string(name) + chip.tobytes() for (name, _), chip in zip(_CHIP_SECTIONS, chips, strict=True)]
-        parts += [cartridge_name, self.cartridge_and_rules.tobytes(), _encode_string(self.sticky_rng)]
-        return self.header.tobytes() + _encode_string(b"".join(parts)) + self.paddle_limits.tobytes()
+        parts = [rom_md5, system_name, self.cycles.tobytes(), encode_string(self.console_rng)]
+        parts += [encode_string(name) + chip.tobytes() for (name, _), chip in zip(_CHIP_SECTIONS, chips, strict=True)]
+        parts += [cartridge_name, self.cartridge_and_rules.tobytes(), encode_string(self.sticky_rng)]
+        return self.header.tobytes() + encode_string(b"".join(parts)) + self.paddle_limits.tobytes()
 
     def _convert_rngs(self, convert: Callable[[bytes], bytes]) -> None:
         self.console_rng, self.sticky_rng = convert(self.console_rng), convert(self.sticky_rng)
@@ -146,16 +152,16 @@ class AleSnapshot:
         return self._read_integers(integer_count)
 
 
-def _encode_string(text: bytes) -> bytes:
-    return _INTEGER.pack(len(text)) + text
+def _serialize_instance(ale: ale_py.ALEInterface) -> bytes:
+    return ale.cloneState(include_rng=True).serialize()
 
 
 @build_once
-def _has_indexed_rngs() -> bool:
-    """Returns whether the installed ALE reads and writes its generators in the indexed form."""
+def _detect_installed_layout() -> tuple[bool, bool]:
+    """Returns whether the installed ALE reads generators in the indexed form, and whether its layout is extended."""
     ale = symbols.create_interface()
     ale.loadROM(get_rom_path("breakout"))
-    return AleSnapshot.from_instance(ale).was_indexed
+    return AleSnapshot.from_instance(ale).was_indexed, extended_layout.is_extended(_serialize_instance(ale))
 
 
 @build_once
