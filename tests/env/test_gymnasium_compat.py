@@ -207,3 +207,10 @@ def test_the_drop_in_adapters_step_on_every_release(closing):
     for envs in (AlePyVectorEnv("breakout", 2), envpool.make_gymnasium("Breakout-v5", num_envs=2)):
         closing(envs).reset()
         assert envs.step(np.array([0, 1]))[0].shape == (2, 4, 84, 84)
+
+
+def test_a_pickled_autoreset_mode_loads_on_every_release(closing):
+    envs = closing(vecatari.make(GAME, autoreset_mode="SameStep"))
+    assert b"gymnasium_compat" not in pickle.dumps(envs)
+    assert closing(pickle.loads(pickle.dumps(envs))).metadata["autoreset_mode"] is envs.autoreset_mode
+    assert vecatari.load_pickled("autoreset_mode", 2, {"value": "SameStep"}) is envs.autoreset_mode

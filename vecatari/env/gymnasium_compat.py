@@ -9,6 +9,7 @@ from gymnasium import vector
 from packaging.version import Version
 
 from vecatari.episode.columns import INFO_NAMES
+from vecatari.pickling.loader import Reduction, reduce_to_loader
 
 _RELEASE = Version(gymnasium.__version__).release
 _STATISTIC_DTYPES = {"r": np.float32, "l": np.int32, "t": np.float32}  # Those of 0.29's `RecordEpisodeStatistics`.
@@ -26,6 +27,11 @@ def reject_make_vec(**unused: Any) -> NoReturn:
         f'make_vec with vectorization_mode="custom" needs Gymnasium 1.0 or later, but {gymnasium.__version__} is '
         "installed: call vecatari.make"
     )
+
+
+def get_np_random_seed(env: Any) -> int | None:
+    """Returns the seed of `env.np_random` if it is known. 0.29 does not keep it."""
+    return env._np_random_seed if _RELEASE >= (1, 0) else None
 
 
 def _split_final_info(info: dict[str, Any]) -> dict[str, Any]:
@@ -49,9 +55,15 @@ def _split_final_info(info: dict[str, Any]) -> dict[str, Any]:
 if TYPE_CHECKING or _RELEASE >= (1, 1):
     from gymnasium.vector import AutoresetMode as AutoresetMode
 else:
-    AutoresetMode = enum.Enum(
-        "AutoresetMode", {"NEXT_STEP": "NextStep", "SAME_STEP": "SameStep", "DISABLED": "Disabled"}
-    )
+
+    class AutoresetMode(enum.Enum):
+        """The enum of Gymnasium 1.1. There, its pickles load as Gymnasium's own."""
+
+        NEXT_STEP, SAME_STEP, DISABLED = "NextStep", "SameStep", "Disabled"
+
+        def __reduce_ex__(self, protocol: Any) -> Reduction:
+            return reduce_to_loader(type(self), {"value": self.value})
+
 
 DEFAULT_OPTIONS = {} if _RELEASE >= (1, 0) else {"autoreset_mode": "SameStep"}
 """The options of a vector env whose defaults in the installed release are not those of `Options`."""

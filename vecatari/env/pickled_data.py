@@ -7,6 +7,7 @@ from gymnasium import Space
 
 from vecatari.batch.interface import Batch
 from vecatari.config.batch_spec import BatchSpec, build_batch_spec
+from vecatari.env.gymnasium_compat import get_np_random_seed
 
 
 def export_batch(batch: Batch) -> dict[str, Any]:
@@ -27,8 +28,7 @@ def export_rngs(env: Any) -> dict[str, Any]:
     spaces = {name: value for name, value in env._initial_attributes.items() if isinstance(value, Space)}
     data: dict[str, Any] = {"samplers": {name: space.np_random.bit_generator.state for name, space in spaces.items()}}
     if vars(env).get("_np_random") is not None:
-        seed = getattr(env, "_np_random_seed", None)  # Gymnasium 0.29 does not keep it.
-        data["np_random"] = {"seed": seed, "state": env._np_random.bit_generator.state}
+        data["np_random"] = {"seed": get_np_random_seed(env), "state": env._np_random.bit_generator.state}
     return data
 
 

@@ -21,6 +21,7 @@ CLASS_PATHS = {
     "evaluation_result": "vecatari.evaluation.result:EvaluationResult",
     "arrays_by_game": "vecatari.evaluation.result:ArraysByGame",
     "vector_env": "vecatari.env.vector_env:AtariVectorEnv",
+    "autoreset_mode": "vecatari.env.gymnasium_compat:AutoresetMode",
     "single_env": "vecatari.env.single_env:AtariEnv",
     "ale_interface": "vecatari.env.ale_interface:ALEInterface",
     "ale_state": "vecatari.env.ale_state:ALEState",
