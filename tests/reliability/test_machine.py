@@ -54,6 +54,7 @@ NOTHING_SENT = RuntimeError, "has nothing to return"
 EPISODE_ENDED = ResetNeeded, "has ended and autoreset is disabled"
 NOT_CONTINUOUS = ValueError, r"actions must have shape \(\d, 3\)"
 NOT_RAM = ValueError, "needs obs_type='ram'"
+NO_STICKY_RNG = ValueError, "include_rng=False"
 
 
 class EngineComparisonMachine(RuleBasedStateMachine):
@@ -166,6 +167,9 @@ class EngineComparisonMachine(RuleBasedStateMachine):
     @rule(state_index=st.integers(0, 10), env_indices=SUBSETS, include_rng=st.booleans(), step_count=st.integers(0, 10))
     def restore_state(self, state_index, env_indices, include_rng, step_count):
         states = self.states[state_index % len(self.states)]
+        if include_rng and states["ale"].is_compact and self.envs["ale"].options.repeat_action_probability:
+            self.call_both_engines(lambda envs: envs.restore_state(states[envs.engine], env_indices), NO_STICKY_RNG)
+            include_rng = False
         if len(env_indices) == ENV_COUNT:
             self.in_flight.clear()
         self.call_both_engines(
