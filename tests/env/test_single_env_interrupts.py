@@ -1,17 +1,16 @@
 """Interrupts each method of the single env, and checks that the env is as before or as after the call."""
 
-import contextlib
 import gc
 import pickle
 import random
 import signal
-import sys
 import time
 
 import numpy as np
 import pytest
 
 import vecatari
+from tests.support.interrupts import count_checkpoints, interrupt_at
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 
@@ -76,26 +75,6 @@ def scenario(request, monkeypatch):
     gc.enable()
 
 
-def run_with_interrupt(function, interrupt_index):
-    """Raises KeyboardInterrupt at one entry into or return from a function, and returns the number of such points."""
-    point_count = 0
-
-    def count_point(frame, event, argument):
-        nonlocal point_count
-        if event in ("call", "return", "c_return"):
-            point_count += 1
-            if point_count - 1 == interrupt_index:
-                raise KeyboardInterrupt
-
-    with contextlib.suppress(KeyboardInterrupt):
-        sys.setprofile(count_point)
-        try:
-            function()
-        finally:
-            sys.setprofile(None)
-    return point_count
-
-
 def test_an_interrupt_at_any_call_boundary_loses_nothing(scenario, longer):
     rng = random.Random(0)
     for name, call in CALLS.items():
@@ -104,11 +83,11 @@ def test_an_interrupt_at_any_call_boundary_loses_nothing(scenario, longer):
             call(scenario.env, scenario.earlier_state)
 
         outcomes = scenario.observe_outcomes(call)
-        point_count = run_with_interrupt(run_call, None)
+        point_count = count_checkpoints(run_call)
         sample_count = 60 if scenario.env.engine == "native" else 1 if name in ROM_LOADING_CALLS else 6
         for interrupt_index in rng.sample(range(point_count), min(point_count, sample_count * longer)):
             scenario.rewind()
-            run_with_interrupt(run_call, interrupt_index)
+            interrupt_at(run_call, interrupt_index)
             assert scenario.observe() in outcomes, f"{name} at point {interrupt_index} of {point_count}"
 
 

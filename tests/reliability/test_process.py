@@ -66,6 +66,9 @@ def step_forever():
 threading.Thread(target=step_forever, daemon=True).start()
 stepping.wait()
 sent.send([0, 0])
+from vecatari.adapters import envpool
+pool = envpool.make_gymnasium("Pong-v5", num_envs=2)
+pool.reset()
 """
 
 

@@ -24,6 +24,18 @@ def _select_outcome(result):
     return np.asarray(observations), np.asarray(reward), np.asarray(terminated | truncated)
 
 
+class _BorrowedView(vecatari.AtariVectorEnv):
+    def close_extras(self, **unused):
+        """The batch belongs to an adapter."""
+
+
+def view_batch(batch):
+    """Returns a vector env over the batch of an adapter, which keeps its own error type."""
+    error_type, envs = batch.reset_error_type, _BorrowedView(batch)
+    batch.reset_error_type = error_type
+    return envs
+
+
 class Driver:
     """Drives the Gymnasium interface. A subclass overrides the calls in which its library differs.
 
@@ -84,7 +96,7 @@ class Driver:
         return self.batch.clone_state(compact=compact)
 
     def restore_states(self, states):
-        self.batch.restore_state(states)
+        self.batch.restore_state(states, include_rng=not states[0].is_compact)
 
     def replace_with_pickled_copy(self):
         serialized = pickle.dumps(self.envs)
@@ -130,7 +142,7 @@ class EnvPoolDriver(Driver):
 
     @property
     def batch(self):
-        return self.envs._envs
+        return view_batch(self.envs._batch)
 
     def create_envs(self, game, seed, max_steps, **options):
         from vecatari.adapters import envpool
@@ -140,7 +152,7 @@ class EnvPoolDriver(Driver):
 
     def is_plain_reset(self, env_indices):
         """Unlike a masked reset, EnvPool's starts a new game after a lost life."""
-        return env_indices == ALL_ENVS or not self.batch.columns["needs_reset"][env_indices].any()
+        return env_indices == ALL_ENVS or not self.envs._batch.columns["needs_reset"][env_indices].any()
 
     def reset(self, env_indices, seed):
         return self.envs.reset(env_indices)[0]
@@ -154,7 +166,7 @@ class AlePyDriver(Driver):
 
     @property
     def batch(self):
-        return self.envs._envs
+        return view_batch(self.envs._batch)
 
     def create_envs(self, game, seed, max_steps, **options):
         from vecatari.adapters.ale_py import AtariVectorEnv

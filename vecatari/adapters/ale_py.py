@@ -20,7 +20,6 @@ from vecatari.env.drop_in_arguments import (
     InvalidArgumentError,
     convert_argument_errors,
     encode_strength,
-    replace_ignored_actions,
 )
 from vecatari.env.gymnasium_compat import AutoresetMode, VectorEnv
 from vecatari.env.results import ResetResult, StepResult, convert_step
@@ -110,6 +109,7 @@ class AtariVectorEnv(Picklable, VectorEnv):
         options = {name: value for name, value in locals().items() if name not in ("self", "game", "num_envs")}
         batch_spec = translate_arguments(game, num_envs, options)
         self._batch = batch = create_batch(batch_spec)
+        batch.ignore_unused_actions()
         batch.reset_error_type, self._step_format = ResetNeededError, STEP_FORMATS[batch_spec.options.autoreset_mode]
         self.closed, self.num_envs, self.batch_size = False, batch.size, batch.batch_size
         self.autoreset_mode = AutoresetMode(batch_spec.options.autoreset_mode)
@@ -166,7 +166,7 @@ class AtariVectorEnv(Picklable, VectorEnv):
         try:
             return self._batch.step(self._step_format, self._quantize_actions(actions) if self.continuous else actions)
         except (TypeError, ValueError) as error:
-            return self.step(self._repair_actions(actions, error))
+            raise InvalidArgumentError(*error.args) from None
 
     def send(self, actions: Any) -> None:
         """Starts a step in the background. It raises the errors that `step` does.
@@ -177,7 +177,7 @@ class AtariVectorEnv(Picklable, VectorEnv):
         try:
             self._send_actions(self._quantize_actions(actions) if self.continuous else actions)
         except (TypeError, ValueError) as error:
-            self.send(self._repair_actions(actions, error))
+            raise InvalidArgumentError(*error.args) from None
 
     def recv(self) -> StepResult:
         """Waits for `batch_size` envs.
@@ -241,14 +241,6 @@ class AtariVectorEnv(Picklable, VectorEnv):
         array = array.astype(np.float32)
         numbers = quantize_actions(array, self.continuous_action_threshold, np)
         return DecodedActions(numbers, encode_strength(array[:, 0]))
-
-    def _repair_actions(self, actions: Any, error: Exception) -> np.ndarray:
-        """Returns `actions` without the invalid ones that ale-py ignores. If there are none, it raises `error`."""
-        if isinstance(actions, np.ndarray) and self.batch_size == self.num_envs and self._batch.started.all():
-            repaired_actions = replace_ignored_actions(self._batch, actions, np.arange(self.num_envs))
-            if repaired_actions is not None:
-                return repaired_actions
-        raise InvalidArgumentError(*error.args) from None
 
     def _export_data(self) -> dict[str, Any]:
         data = pickled_data.export_batch(self._batch) | pickled_data.export_rngs(self)

@@ -1,6 +1,6 @@
 """Option validation, resets and info conversion that the adapters share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,11 +41,11 @@ def build_adapter_spec(
     return batch_spec
 
 
-def create_adapter_batch(
+def create_adapter_envs(
     library: str, autoreset_mode: AutoresetMode, game: Games, num_envs: int, options: Mapping[str, Any]
-) -> Batch:
-    """Creates the batch of `build_adapter_spec`."""
-    return create_batch(build_adapter_spec(library, autoreset_mode, game, num_envs, options))
+) -> AtariVectorEnv:
+    """Creates the vector env of `build_adapter_spec`."""
+    return AtariVectorEnv(create_batch(build_adapter_spec(library, autoreset_mode, game, num_envs, options)))
 
 
 def defer_seeds(batch: Batch, seed: Any) -> list[int | None]:
@@ -55,11 +55,10 @@ def defer_seeds(batch: Batch, seed: Any) -> list[int | None]:
     return seeds
 
 
-def initialize_from_envs(initialize: Callable[..., None], adapter: Any, envs: AtariVectorEnv, *arguments: Any) -> None:
-    """Runs the `__init__` of an unpickled `adapter`, and keeps the unpickled `envs` as its attribute `batch`."""
-    initialize(adapter, envs._batch, *arguments)
-    adapter.batch.closed = True  # Otherwise, the finalizer of this second view would close the batch.
-    adapter.batch = envs
+def update_window(envs: AtariVectorEnv) -> None:
+    """Shows the screens in the window of `envs`, if it has one, after a call on its batch."""
+    if envs.render_mode == "human":
+        envs.render()
 
 
 def get_env_attribute(envs: AtariVectorEnv, name: str) -> Any:

@@ -7,13 +7,12 @@ import numpy as np
 from dm_env import specs
 from gymnasium.spaces import Discrete
 
-from vecatari.adapters.common import Games, create_adapter_batch, defer_seeds, initialize_from_envs
+from vecatari.adapters.common import Games, create_adapter_envs, defer_seeds, update_window
 from vecatari.batch.control import Start
-from vecatari.batch.interface import Batch
 from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
 from vecatari.env.gymnasium_compat import AutoresetMode
-from vecatari.env.vector_env import AtariVectorEnv
+from vecatari.env.vector_env import AtariVectorEnv, get_batch
 from vecatari.pickling.loader import Picklable
 
 _FORMAT = ResultFormat({name: name for name in ("reward", "terminated", "is_first", "needs_reset")})
@@ -41,9 +40,9 @@ def make(
     """
     discount = validation.validate_fraction("discount", discount)
     env_count = 1 if num_envs is None else num_envs
-    batch = create_adapter_batch("dm_env", AutoresetMode.NEXT_STEP, game, env_count, options)
-    defer_seeds(batch, seed)
-    return (SingleEnvironment if num_envs is None else BatchedEnvironment)(batch, discount)
+    envs = create_adapter_envs("dm_env", AutoresetMode.NEXT_STEP, game, env_count, options)
+    defer_seeds(get_batch(envs), seed)
+    return (SingleEnvironment if num_envs is None else BatchedEnvironment)(envs, discount)
 
 
 def encode_step_types(is_first: Any, is_last: Any) -> Any:
@@ -60,8 +59,8 @@ class BatchedEnvironment(Picklable, dm_env.Environment):
         batch: The underlying vector env, which gives access to RAM, screens and snapshots.
     """
 
-    def __init__(self, batch: Batch, discount: float) -> None:
-        self._batch, self.batch, self._discount = batch, AtariVectorEnv(batch), np.float32(discount)
+    def __init__(self, batch: AtariVectorEnv, discount: float) -> None:
+        self._batch, self.batch, self._discount = get_batch(batch), batch, np.float32(discount)
 
     def reset(self) -> dm_env.TimeStep:
         """Starts a new game in every env, and returns a FIRST time step."""
@@ -97,11 +96,10 @@ class BatchedEnvironment(Picklable, dm_env.Environment):
         return {"envs": self.batch, "discount": float(self._discount)}
 
     def _import_data(self, data: dict[str, Any]) -> None:
-        initialize_from_envs(BatchedEnvironment.__init__, self, data["envs"], data["discount"])
+        BatchedEnvironment.__init__(self, data["envs"], data["discount"])
 
     def _build_time_step(self, observations: np.ndarray, columns: dict[str, np.ndarray]) -> dm_env.TimeStep:
-        if self.batch.render_mode == "human":
-            self.batch.render()
+        update_window(self.batch)
         is_first = columns["is_first"]
         discounts = np.where(is_first, np.float32(1), self._discount * ~columns["terminated"])
         step_types = encode_step_types(is_first, columns["needs_reset"])

@@ -9,13 +9,12 @@ from vecatari.adapters import common
 from vecatari.adapters.common import Games
 from vecatari.batch.control import Start
 from vecatari.batch.info import describe_endings
-from vecatari.batch.interface import Batch
 from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
 from vecatari.config.seeding import expand_seeds
 from vecatari.env.gymnasium_compat import AutoresetMode
 from vecatari.env.results import Info, convert_step
-from vecatari.env.vector_env import AtariVectorEnv
+from vecatari.env.vector_env import AtariVectorEnv, get_batch
 from vecatari.episode.columns import OUTCOME_NAMES
 from vecatari.pickling.loader import Picklable
 
@@ -40,7 +39,7 @@ def make_vector_env(game: Games, num_envs: int = 1, seed: int | None = None, **o
         ValueError: If a value is invalid, or if `autoreset_mode`, `copy` or `batch_size` is incompatible with Tianshou.
     """
     seed = None if seed is None else validation.validate_int("seed", seed, 0)
-    env = AtariTianshouEnv(common.create_adapter_batch("Tianshou", AutoresetMode.DISABLED, game, num_envs, options))
+    env = AtariTianshouEnv(common.create_adapter_envs("Tianshou", AutoresetMode.DISABLED, game, num_envs, options))
     env.seed(seed)
     return env
 
@@ -52,12 +51,12 @@ class AtariTianshouEnv(Picklable, BaseVectorEnv):
         batch: The underlying `AtariVectorEnv`.
     """
 
-    def __init__(self, batch: Batch) -> None:
-        self._batch, self.batch = batch, AtariVectorEnv(batch)
-        self.env_num = self.wait_num = batch.size
+    def __init__(self, batch: AtariVectorEnv) -> None:
+        self._batch, self.batch = get_batch(batch), batch
+        self.env_num = self.wait_num = batch.num_envs
         self.is_async = self.is_closed = False
         columns = {name: name for name in (*OUTCOME_NAMES, *_INFO_KEYS)}
-        endings = describe_endings(batch.batch_spec.options, has_masks=False)
+        endings = describe_endings(batch.options, has_masks=False)
         self._step_format = ResultFormat(columns, convert_step, endings)
 
     def seed(self, seed: Any = None) -> list[Any]:
@@ -122,15 +121,14 @@ class AtariTianshouEnv(Picklable, BaseVectorEnv):
         return {"envs": self.batch}
 
     def _import_data(self, data: dict[str, Any]) -> None:
-        common.initialize_from_envs(AtariTianshouEnv.__init__, self, data["envs"])
+        AtariTianshouEnv.__init__(self, data["envs"])
 
     def _validate_indices(self, name: str, env_ids: Any) -> np.ndarray:
         return validation.validate_indices(name, env_ids, self.env_num)
 
     def _finish_call(self, info: Info) -> np.ndarray:
         """Updates the window, and returns an array with an info dict for each row."""
-        if self.batch.render_mode == "human":
-            self.batch.render()
+        common.update_window(self.batch)
         rows = common.split_info_rows({name: info[name] for name in _INFO_KEYS})
         for row, statistics in common.split_statistics(info).items():
             rows[row]["episode"] = statistics | {"t": round(statistics["t"], 6)}

@@ -12,11 +12,10 @@ from torchrl.envs import EnvBase
 from vecatari.adapters.common import Games, build_adapter_spec, defer_seeds
 from vecatari.adapters.torch import TorchVectorEnv
 from vecatari.backends.cpu.build_check import create_batch
-from vecatari.batch.interface import Batch
 from vecatari.config import validation
 from vecatari.env.gymnasium_compat import AutoresetMode
 from vecatari.env.results import Info
-from vecatari.env.vector_env import AtariVectorEnv
+from vecatari.env.vector_env import AtariVectorEnv, get_batch
 from vecatari.pickling.loader import Picklable
 
 _COUNTER_KEYS = ("lives", "score")
@@ -45,7 +44,8 @@ def make_env(
     """
     seed = None if seed is None else validation.validate_int("seed", seed, 0)
     batch_spec = build_adapter_spec("TorchRL", AutoresetMode.DISABLED, game, num_envs, options)
-    env = AtariTorchRLEnv(create_batch(batch_spec, newest_frame_only=device is not None), device)
+    batch = create_batch(batch_spec, newest_frame_only=device is not None)
+    env = AtariTorchRLEnv(AtariVectorEnv(batch) if device is None else TorchVectorEnv(batch, device), device)
     env.set_seed(seed)
     return env
 
@@ -57,19 +57,18 @@ class AtariTorchRLEnv(Picklable, EnvBase):
         batch: The underlying `AtariVectorEnv`, which is a `TorchVectorEnv` if `make_env` was given a `device`.
     """
 
-    def __init__(self, batch: Batch, device: Any = None) -> None:
-        envs = AtariVectorEnv(batch) if device is None else TorchVectorEnv(batch, device)
-        super().__init__(device=device, batch_size=torch.Size([batch.size]))
-        self._batch, self.batch = batch, envs
-        column_shape = torch.Size([batch.size, 1])
+    def __init__(self, batch: AtariVectorEnv, device: Any = None) -> None:
+        super().__init__(device=device, batch_size=torch.Size([batch.num_envs]))
+        self._batch, self.batch = get_batch(batch), batch
+        column_shape = torch.Size([batch.num_envs, 1])
         flag_spec = Categorical(2, column_shape, dtype=torch.bool)
         self.observation_spec = Composite(
-            observation=self._convert_space(envs.single_observation_space),
+            observation=self._convert_space(batch.single_observation_space),
             game_over=flag_spec.clone(),
             **{name: Unbounded(column_shape, dtype=torch.int64) for name in _COUNTER_KEYS},
             shape=self.batch_size,
         )
-        self.action_spec = self._convert_space(envs.single_action_space)
+        self.action_spec = self._convert_space(batch.single_action_space)
         self.reward_spec = Unbounded(column_shape)
         self.done_spec = Composite({name: flag_spec.clone() for name in _DONE_KEYS}, shape=self.batch_size)
 
@@ -91,7 +90,7 @@ class AtariTorchRLEnv(Picklable, EnvBase):
         return {"envs": self.batch}
 
     def _import_data(self, data: dict[str, Any]) -> None:
-        self.__dict__.update(_batch=data["envs"]._batch, batch=data["envs"])
+        self.__dict__.update(_batch=get_batch(data["envs"]), batch=data["envs"])
 
     def _set_seed(self, seed: int | None) -> None:
         defer_seeds(self._batch, seed)

@@ -107,6 +107,7 @@ CONTROL = struct(
     batch_size=np.int64,
     observations=np.int64,  # The batch's own array.
     starts_on_step=np.int64,  # Whether a step resets an env that is not started, instead of being rejected.
+    ignores_unused_actions=np.int64,  # Whether an env that a step resets may get an action that is out of range.
     records_time=np.int64,
     entropy=np.int64,  # An env that has neither a game nor a seed gets this seed plus its index.
     # The thread pool, which is 0 if the host runs the tasks elsewhere.

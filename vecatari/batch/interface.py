@@ -113,6 +113,10 @@ class Batch(abc.ABC):
         """Makes a step reset an env that is not started, and ignore its action."""
         self.control["starts_on_step"] = True
 
+    def ignore_unused_actions(self) -> None:
+        """Makes a step accept an action that is out of range for an env that it resets."""
+        self.control["ignores_unused_actions"] = True
+
     def defer_seeds(self, seeds: Seeds, env_indices: np.ndarray | None = None) -> None:
         """Sets the seed of each env's next reset, which consumes it. None discards an env's deferred seed."""
         selection = slice(None) if env_indices is None else env_indices
@@ -407,7 +411,8 @@ class Batch(abc.ABC):
                 self._start_threads(Threads.FOREGROUND)
 
     def _release_threads(self) -> None:
-        self._synchronize()
+        if self.control["pool"][0]:
+            self._synchronize()
         if self.guard.run_exclusively is None:  # A compiled caller could not start them again.
             self._stop_threads()
 

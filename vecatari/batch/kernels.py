@@ -50,7 +50,7 @@ def begin_step(control: Control, delivery: int, count: int, strengths: Address, 
         if not (started[env_index] or control.starts_on_step):
             return reject(control, Status.NOT_STARTED.value, env_index, 0, 0)
         action = _decode_action(control, env_index, action_index)
-        if action < 0:
+        if action < 0 and not (control.ignores_unused_actions and (needs_reset[env_index] or not started[env_index])):
             max_index = _count_actions(control, env_index) - 1
             return reject(control, Status.INVALID_ACTION.value, action_index, env_index, max_index)
         if needs_reset[env_index] and control.context.autoreset == Autoreset.Disabled:

@@ -49,7 +49,8 @@ class Selection:
         entries: list[tuple[int, Any, Any]] = [(0, None, tree)]
         for index, (_, _, value) in enumerate(entries):  # It grows during the iteration.
             entries += [(index, *item) for item in value.items()] if isinstance(value, dict) else []
-        self.nodes, self._referents = allocate(len(entries), NODE), [entries]
+        self.nodes = allocate(len(entries), NODE)
+        self._referents: list[Any] = [entries]
         self._reused_arrays = {}
         for node, (parent, key, value) in zip(self.nodes, entries, strict=True):
             node["parent"], node["key"] = parent, id(key)

@@ -8,7 +8,6 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from vecatari.batch.interface import Batch
 from vecatari.config import validation
 from vecatari.config.option_values import normalize_value
 
@@ -38,15 +37,6 @@ def validate_integer(name: str, value: Any, low: int | None, high: int | None = 
         value = operator.index(value)
     with convert_argument_errors():
         return validation.validate_int(name, value, low, high)
-
-
-def replace_ignored_actions(batch: Batch, actions: np.ndarray, env_indices: np.ndarray) -> np.ndarray | None:
-    """Returns `actions` with 0 for each one that is out of range for an env that resets, or None if there is none."""
-    if actions.shape != env_indices.shape or actions.dtype.kind not in "iu":
-        return None
-    resetting_indices = np.flatnonzero(batch.columns["needs_reset"] | ~batch.started)
-    is_replaced = np.isin(env_indices, resetting_indices) & ((actions < 0) | (actions >= len(batch.action_sets[0])))
-    return np.where(is_replaced, 0, actions) if is_replaced.any() else None
 
 
 def encode_strength(strength: Any) -> np.ndarray:

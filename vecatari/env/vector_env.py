@@ -391,3 +391,8 @@ class AtariVectorEnv(Picklable, VectorEnv):
             env_indices = np.flatnonzero(self._batch.started)[:MAX_DISPLAYED_ENVS]
             if len(env_indices):
                 self._window.show_frame(tile(self.get_screens(env_indices)))
+
+
+def get_batch(envs: AtariVectorEnv) -> Batch:
+    """Returns the batch of which `envs` is a view, for another view."""
+    return envs._batch

@@ -74,7 +74,7 @@ class StateSerializer:
         """Returns the state of each env in `env_indices`."""
         states: list[State] = []
         sections = self._sections & Section.progress | Section.compact if compact else self._sections
-        self._contents[env_indices] = Contents.COMPACT_FIELDS if compact else Contents.FRAME_STACK
+        self._contents[env_indices] = int(Contents.COMPACT_FIELDS if compact else Contents.FRAME_STACK)
         for start in range(0, len(env_indices), self._chunk_size):
             chunk = env_indices[start : start + self._chunk_size]
             engine_states = self._engine.clone_engine_states(chunk)
@@ -106,7 +106,8 @@ class StateSerializer:
         data, buffers = [state._data for state in states], self._state_buffers
         self._buffer_addresses[env_indices] = _get_content_addresses(data)
         self._buffer_sizes[env_indices] = list(map(len, data))
-        self._contents[env_indices] = list(map(self._select_contents, states, env_indices.tolist()))
+        contents = map(self._select_contents, states, env_indices.tolist())
+        self._contents[env_indices] = list(map(int, contents))  # NumPy would discard a Ctrl-C while it probes an enum.
         self._arguments["include_rng"], self._arguments["observations"] = include_rng, get_array_address(observations)
         # Missing progress is 0, and the env keeps its generator unless the state's is restored.
         for section, default in ((Section.progress, get_array_address(_ZERO_PROGRESS)), (Section.noop_rng, 0)):

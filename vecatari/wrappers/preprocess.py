@@ -14,7 +14,7 @@ from vecatari.config.seeding import expand_seeds
 from vecatari.env.gymnasium_compat import AutoresetMode
 from vecatari.env.results import Info, StepResult
 from vecatari.env.spaces import make_observation_spaces
-from vecatari.env.vector_env import AtariVectorEnv
+from vecatari.env.vector_env import AtariVectorEnv, get_batch
 from vecatari.jit.pointers import allocate
 from vecatari.wrappers.base import WrappedStep, Wrapper
 from vecatari.wrappers.images import ImageStacks
@@ -114,7 +114,7 @@ class Preprocess(Wrapper):
         self._require_ready("step")
         if self._is_interrupted and isinstance(self.env.unwrapped, AtariVectorEnv):
             # The wrapped envs may have finished a step whose flags this wrapper never received.
-            self._needs_reset = self.env.unwrapped._batch.columns["needs_reset"].copy()
+            self._needs_reset = get_batch(self.env.unwrapped).columns["needs_reset"].copy()
             self._ended = self._ended | self._needs_reset
         self._is_interrupted = True
         result = self._step_envs(actions)

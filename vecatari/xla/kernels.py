@@ -73,7 +73,7 @@ REQUEST = struct(
     layout=np.int64,
     operation=np.int64,
     start=np.int64,  # The Start of a reset.
-    is_strict=np.int64,  # If False, the handle is returned unchanged, and an env that resets takes any action.
+    is_strict=np.int64,  # If False, the handle is returned unchanged.
     has_strengths=np.int64,
     handle_row_count=np.int64,
     env_count=np.int64,  # The length of the last three operands.
@@ -227,9 +227,7 @@ def _begin_step(control: Control, request: Request, operands: Array, direct_obse
     if status < 0:
         return status
     for row in range(count):
-        is_ignored = not request.is_strict and _resets_on_step(control, as_array(control.env_indices, np.int64)[row])
-        action_index = 0 if is_ignored else view_array(operands[3], 4 * count, np.int32)[row]
-        as_array(control.action_indices, np.int64)[row] = action_index
+        as_array(control.action_indices, np.int64)[row] = view_array(operands[3], 4 * count, np.int32)[row]
     delivery = Delivery.QUEUE if request.operation == Operation.SEND else Delivery.QUEUE_AND_RECEIVE
     delivery = Delivery.DIRECT if direct_observations else delivery
     strengths = operands[4] if request.has_strengths else 0
@@ -237,12 +235,6 @@ def _begin_step(control: Control, request: Request, operands: Array, direct_obse
     if status == Status.INVALID_ACTION and request.has_strengths:
         return kernels.reject(control, Error.INVALID_CONTINUOUS_ACTION.value, control.error_values[1], 0, 0)
     return status
-
-
-@kernel
-def _resets_on_step(control: Control, env_index: int) -> bool:
-    started, needs_reset = as_array(control.started, np.uint8), as_array(control.needs_reset, np.uint8)
-    return 0 <= env_index < len(started) and (needs_reset[env_index] != 0 or started[env_index] == 0)
 
 
 @kernel

@@ -16,7 +16,7 @@ from vecatari.backends.cpu.build_check import create_batch
 from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
 from vecatari.env import pickled_data
-from vecatari.env.drop_in_arguments import InvalidArgumentError, convert_argument_errors, replace_ignored_actions
+from vecatari.env.drop_in_arguments import InvalidArgumentError, convert_argument_errors
 from vecatari.pickling.loader import Picklable, find_kind
 
 _NO_ENVS = np.arange(0)
@@ -45,6 +45,7 @@ class EnvPool(Picklable, abc.ABC):
         self._batch = create_batch(translate_config(config, engine))
         self._batch.defer_seeds(get_env_seeds(config))
         self._batch.allow_start_on_step()
+        self._batch.ignore_unused_actions()
         self._all_ids_bytes = self.all_env_ids.tobytes()
 
     @property
@@ -94,7 +95,7 @@ class EnvPool(Picklable, abc.ABC):
         try:
             return self._batch.step(self.result_format, actions, None if is_all_envs else env_ids)
         except ValueError as error:
-            return self.step(self._repair_actions(actions, env_ids, error), env_ids)
+            raise InvalidArgumentError(*error.args) from None
 
     def send(self, action: Any, env_id: Any = None) -> None:
         """Starts a step in the background.
@@ -206,13 +207,7 @@ class EnvPool(Picklable, abc.ABC):
             if len(env_ids):
                 self._batch.send(actions, env_ids)
         except ValueError as error:
-            self._send_actions(self._repair_actions(actions, env_ids, error), env_ids)
-
-    def _repair_actions(self, actions: np.ndarray, env_ids: np.ndarray, error: ValueError) -> np.ndarray:
-        """Returns `actions` without the invalid ones that EnvPool ignores. If there are none, it raises `error`."""
-        if (repaired_actions := replace_ignored_actions(self._batch, actions, env_ids)) is None:
             raise InvalidArgumentError(*error.args) from None
-        return repaired_actions
 
     def _require_full_batch(self, added_count: int) -> None:
         """Raises unless `recv` can return a batch after `added_count` more envs have been sent."""

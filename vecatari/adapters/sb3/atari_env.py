@@ -15,7 +15,7 @@ from stable_baselines3.common.monitor import Monitor, ResultsWriter
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from vecatari.adapters.common import build_adapter_spec, initialize_from_envs
+from vecatari.adapters.common import build_adapter_spec, update_window
 from vecatari.adapters.sb3.vec_env import AtariVecEnv
 from vecatari.backends.cpu.build_check import create_batch
 from vecatari.batch.control import Start
@@ -29,6 +29,7 @@ from vecatari.env import registration
 from vecatari.env.gymnasium_compat import AutoresetMode
 from vecatari.env.results import Info, StepResult
 from vecatari.env.single_env import AtariEnv
+from vecatari.env.vector_env import AtariVectorEnv
 from vecatari.hardware.actions import Action
 
 _BATCH_ENV_ARGUMENTS = (
@@ -100,7 +101,9 @@ def make_atari_env(
             and vec_env_kwargs.keys() <= {"start_method"}
             and _has_values(monitor_arguments, _BATCH_MONITOR_VALUES)
         ):
-            env = UnstackedVecEnv(create_batch(batch_spec), monitor_arguments["info_keywords"], vec_env_cls)
+            env = UnstackedVecEnv(
+                AtariVectorEnv(create_batch(batch_spec)), monitor_arguments["info_keywords"], vec_env_cls
+            )
             if monitor_dir is not None:
                 env.open_monitor_files(monitor_dir, start_index, spec.id, monitor_arguments["override_existing"])
             if seed is not None:
@@ -127,14 +130,14 @@ class UnstackedVecEnv(AtariVecEnv):
 
     _info_names = ("lives", "episode_frame_number", "frame_number")
 
-    def __init__(self, batch: Batch, info_keywords: tuple[str, ...], vec_env_cls: type | None) -> None:
+    def __init__(self, batch: AtariVectorEnv, info_keywords: tuple[str, ...], vec_env_cls: type | None) -> None:
         validation.validate_names(info_keywords, self._info_names)
         super().__init__(batch)
         self._info_keywords = tuple(info_keywords)
         self._has_double_rewards = vec_env_cls is SubprocVecEnv
         self._has_fire_reset = Action.FIRE.name in self.batch.get_action_meanings()
         self._env_writers: list[ResultsWriter] = []
-        self._has_stepped = np.zeros(batch.size, bool)
+        self._has_stepped = np.zeros(batch.num_envs, bool)
         """Whether each env has taken one of the agent's steps in its current game."""
 
     def open_monitor_files(self, directory: str, start_index: int, env_id: str, override_existing: bool) -> None:
@@ -159,8 +162,7 @@ class UnstackedVecEnv(AtariVecEnv):
         self.reset_infos = [self._get_reset_info(row) for row in self._split_infos(info, np.zeros_like(continues))]
         for index in () if self._has_fire_reset or self.batch.options.noop_max else seeded_indices:
             self.reset_infos[index]["seeds"] = derive_ale_seeds(self._seeds[index])
-        if self.render_mode == "human":
-            self.batch.render()
+        update_window(self.batch)
         return observations
 
     def step_wait(self) -> VecEnvStepReturn:
@@ -178,7 +180,7 @@ class UnstackedVecEnv(AtariVecEnv):
 
     def _initialize_from_data(self, data: dict[str, Any]) -> None:
         vec_env_cls = SubprocVecEnv if data["has_double_rewards"] else DummyVecEnv
-        initialize_from_envs(UnstackedVecEnv.__init__, self, data["envs"], data["info_keywords"], vec_env_cls)
+        UnstackedVecEnv.__init__(self, data["envs"], data["info_keywords"], vec_env_cls)
         self._has_stepped, self._env_writers = data["has_stepped"], data["env_writers"]
 
     def _step_batch(self, actions: np.ndarray) -> StepResult:

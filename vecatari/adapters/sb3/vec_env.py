@@ -17,17 +17,16 @@ from vecatari.adapters.common import (
     build_adapter_spec,
     defer_seeds,
     get_env_attribute,
-    initialize_from_envs,
     split_info_rows,
     split_statistics,
+    update_window,
 )
 from vecatari.backends.cpu.build_check import create_batch
-from vecatari.batch.interface import Batch
 from vecatari.config import validation
 from vecatari.env import pickled_data
 from vecatari.env.gymnasium_compat import AutoresetMode
 from vecatari.env.results import Info, StepResult, VectorFormats
-from vecatari.env.vector_env import PER_ENV_METHODS, AtariVectorEnv
+from vecatari.env.vector_env import PER_ENV_METHODS, AtariVectorEnv, get_batch
 from vecatari.episode.columns import INFO_NAMES
 from vecatari.pickling.loader import Picklable
 from vecatari.rendering.tiling import pad_screens
@@ -66,7 +65,7 @@ def make_vec_env(
     )
     if monitor_dir is not None and not batch_spec.options.record_episode_statistics:
         raise ValueError("monitor_dir requires record_episode_statistics=True")
-    env = AtariVecEnv(create_batch(batch_spec), monitor_dir)
+    env = AtariVecEnv(AtariVectorEnv(create_batch(batch_spec)), monitor_dir)
     env.seed(seed)
     return env
 
@@ -80,11 +79,11 @@ class AtariVecEnv(Picklable, VecEnv):
 
     _info_names = INFO_NAMES
 
-    def __init__(self, batch: Batch, monitor_dir: str | os.PathLike[str] | None = None) -> None:
-        self._batch, self.batch = batch, AtariVectorEnv(batch)
-        super().__init__(batch.size, self.batch.single_observation_space, self.batch.single_action_space)
+    def __init__(self, batch: AtariVectorEnv, monitor_dir: str | os.PathLike[str] | None = None) -> None:
+        self._batch, self.batch = get_batch(batch), batch
+        super().__init__(batch.num_envs, batch.single_observation_space, batch.single_action_space)
         self.metadata["render_fps"] = self.batch.metadata["render_fps"]
-        self._step_format = VectorFormats(batch).step  # Unlike that of `self.batch`, the same in every Gymnasium.
+        self._step_format = VectorFormats(self._batch).step  # Unlike that of `self.batch`, the same in every Gymnasium.
         self._actions: np.ndarray | None = None
         self._start_time = time.time()
         self._monitor_writer = (
@@ -203,14 +202,14 @@ class AtariVecEnv(Picklable, VecEnv):
         pickled_data.import_rngs(self, data)
 
     def _initialize_from_data(self, data: dict[str, Any]) -> None:
-        initialize_from_envs(AtariVecEnv.__init__, self, data["envs"])
+        AtariVecEnv.__init__(self, data["envs"])
 
     def _validate_indices(self, indices: VecEnvIndices) -> np.ndarray:
         return validation.validate_indices("indices", indices, self.num_envs, distinct=False)
 
     def _step_batch(self, actions: np.ndarray) -> StepResult:
         result = self._batch.step(self._step_format, actions)
-        self.batch._update_window()
+        update_window(self.batch)
         return result
 
     def _select_info_columns(self, info: Info) -> Info:

@@ -112,14 +112,13 @@ class CpuBatch(Batch):
 
     def _stop_threads(self) -> None:
         self._detach_pool()
-        self._pool_owner.stop_threads()
+        self._pool_owner.close()
 
     def _detach_pool(self) -> None:
         self.control["threads"], self.control["pool"] = Threads.NONE, 0
 
     def _close(self) -> None:
-        self._detach_pool()
-        self._pool_owner.close()
+        self._stop_threads()
         super()._close()
         del self.engine, self.env_structs
 

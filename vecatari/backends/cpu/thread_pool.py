@@ -179,22 +179,21 @@ class ThreadPoolOwner:
 
     def __init__(self, size: int, thread_count: int, context: int, referents: Any, affinity_offset: int = -1) -> None:
         self._arguments = size, thread_count, context, referents, affinity_offset
-        self._create_pool()
+        self._pool: ThreadPool | None = None
+        self._finalizer: Callable[[], Any] = lambda: None
 
     def get_pool(self) -> ThreadPool:
-        """Raises RuntimeError in a process that was forked while tasks were unfinished."""
-        if self._pool.is_forked:
-            if self._pool.unfinished_count:
-                raise RuntimeError("this process was forked while the envs were stepping: make new ones here")
-            self._create_pool()
+        """Returns the pool, which is a new one after `close` or a fork.
+
+        Raises RuntimeError in a process that was forked while tasks were unfinished.
+        """
+        if self._pool is not None and self._pool.is_forked and self._pool.unfinished_count:
+            raise RuntimeError("this process was forked while the envs were stepping: make new ones here")
+        if self._pool is None or self._pool.is_forked:
+            pool = ThreadPool(*self._arguments)
+            self._pool, self._finalizer = pool, weakref.finalize(self, pool.close)
         return self._pool
 
-    def stop_threads(self) -> None:
-        """Replaces the pool by one whose workers have yet to be started."""
-        close = self.close
-        self._create_pool()
-        close()
-
-    def _create_pool(self) -> None:
-        self._pool = ThreadPool(*self._arguments)
-        self.close = weakref.finalize(self, self._pool.close)
+    def close(self) -> None:
+        self._pool = None
+        self._finalizer()

@@ -109,13 +109,14 @@ class ShardedBatch(Batch):
         with self._update_shards():
             deferred_seeds = self._memory.arrays["seeds"]
             for shard_index, positions, rows in self._group_by_shard(env_indices):
-                request: tuple[str, tuple[Any, ...]]
+                report_bytes = len(rows) * self.plan.nbytes
                 if start == Start.RESTORE:
                     states, include_rng = self._restore_arguments
-                    request = "restore", (rows, [states[position] for position in positions], include_rng)
+                    shard_states = [states[position] for position in positions]
+                    self._submit_request(shard_index, rows, "restore", (rows, shard_states, include_rng), report_bytes)
                 else:
-                    request = "reset", (rows, start, deferred_seeds[env_indices[positions]])
-                self._submit_request(shard_index, rows, *request, len(rows) * self.plan.nbytes)
+                    shard_seeds = deferred_seeds[env_indices[positions]]
+                    self._submit_request(shard_index, rows, "reset", (rows, start, shard_seeds), report_bytes)
             self._apply_reports(0)
             if start < Start.NEXT_LIFE:
                 deferred_seeds["value"][env_indices] = NO_SEED
