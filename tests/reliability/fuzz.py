@@ -120,7 +120,8 @@ def fuzz_game(game, engine, trial_count, seed=0, state_format="format 1"):
         states += envs.clone_state(compact=is_compact)
         for trial in range(trial_count):
             try:
-                envs.restore_state(vecatari.State.from_bytes(data := corrupt_state(rng, rng.choice(states))))
+                data = corrupt_state(rng, rng.choice(states))
+                envs.restore_state(vecatari.State.from_bytes(data), include_rng=not is_compact)
             except ValueError:
                 outcomes["rejected"] += 1
                 continue

@@ -109,9 +109,11 @@ class AdapterMachine(RuleBasedStateMachine):
     def replace_with_pickled_copy(self):
         self.adapter.replace_with_pickled_copy()
 
-    @rule(action=st.sampled_from([18, -1, 2**40, "FIRE"]))
+    # The drop-ins ignore the action of an env that resets, and the single env takes -1 for its last action.
+    @precondition(lambda self: not self.reference.envs._batch.columns["needs_reset"].all())
+    @rule(action=st.sampled_from([18, -19, 2**40, "FIRE"]))
     def step_with_invalid_action(self, action):
-        with pytest.raises((TypeError, ValueError, RuntimeError), match="action"):
+        with pytest.raises((TypeError, ValueError, RuntimeError), match=r"action|FIRE"):
             self.adapter.step(ALL_ENVS, np.array([action] * ENV_COUNT))
 
     @precondition(lambda self: self.driver_type.can_reseed)

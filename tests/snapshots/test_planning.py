@@ -136,7 +136,7 @@ def test_a_damaged_compact_state_is_rejected_or_runs(make):
             damaged_state = State.from_bytes(append_checksum(body[:offset] + rng.bytes(1) + body[offset + 1 :]))
         except ValueError:
             continue
-        envs.restore_state(damaged_state)
+        envs.restore_state(damaged_state, include_rng=False)
         envs.step([1])
 
 
