@@ -4,6 +4,7 @@ numba would optimize and assemble every function again for each of its transitiv
 LLVM IR instead, and a `Library` optimizes and assembles the whole program once.
 """
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -14,8 +15,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen, compiler, typed_passes, untyped_passes
 from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin
+from numba.extending import lower_builtin, type_callable
 
 from vecatari.jit.once import build_once
 from vecatari.jit.target import BOUNDS_CHECKS
@@ -30,11 +30,9 @@ to_int64: Any = np.int64
 def kernel(function: Callable[..., Any], inlining: str | None = None) -> Any:
     """Lets other kernels call `function`. Python can still call it too, unless it uses an intrinsic."""
 
-    class CallTemplate(AbstractTemplate):
-        key = function
-
-        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            return lower_kernel(function, tuple(map(types.unliteral, arguments)), inlining).signature
+    @functools.wraps(function)  # numba binds the arguments of a call to this signature.
+    def infer_signature(*argument_types: Any) -> Any:
+        return lower_kernel(function, tuple(map(types.unliteral, argument_types)), inlining).signature
 
     def lower_call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         result = lower_kernel(function, signature.args, inlining)
@@ -43,7 +41,7 @@ def kernel(function: Callable[..., Any], inlining: str | None = None) -> Any:
             return _call_through_wrapper(context, builder, result, arguments)
         return context.call_internal(builder, result.fndesc, signature, arguments)
 
-    infer_global(function, types.Function(CallTemplate))
+    type_callable(function)(lambda context: infer_signature)
     lower_builtin(function, types.VarArg(types.Any))(lower_call)
     vars(function)["inlining"] = inlining  # For the function's fingerprint.
     return function

@@ -10,8 +10,7 @@ from typing import Any, ClassVar
 
 from llvmlite import ir
 from numba import types
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from vecatari.jit.decorators import inline, intrinsic
 from vecatari.jit.isa import ISA
@@ -68,13 +67,10 @@ def _broadcast_scalar(context: Any, builder: Any, value: Any, value_type: Any, v
 def _register_operator(
     function: Any, integer_operation: Any, float_operation: Any = None, *, is_comparison: bool = False
 ) -> None:
-    class OperatorTemplate(AbstractTemplate):
-        key = function
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            left = arguments[0]
-            if isinstance(left, Vector):
-                return (Vector(types.boolean, left.count) if is_comparison else left)(*arguments)
+    def infer_result_type(left: Any, right: Any) -> Vector | None:
+        if not isinstance(left, Vector):
+            return None
+        return Vector(types.boolean, left.count) if is_comparison else left
 
     def generate_code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         left, right = signature.args
@@ -82,9 +78,9 @@ def _register_operator(
         result = operation(builder, values[0], _broadcast_scalar(context, builder, values[1], right, left))
         return ISA.emit_mask(builder, result) if is_comparison else result
 
-    infer_global(function)(OperatorTemplate)
+    type_callable(function)(lambda context: infer_result_type)
     lower_builtin(function, Vector, types.Any)(generate_code)
-    Vector.registrations.append((function, OperatorTemplate.generic, generate_code))
+    Vector.registrations.append((function, infer_result_type, generate_code))
 
 
 _register_operator(operator.add, ir.IRBuilder.add, ir.IRBuilder.fadd)

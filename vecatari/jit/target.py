@@ -6,7 +6,8 @@
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import codegen, config
+from numba import config
+from numba.core import codegen
 
 from vecatari.jit.once import build_once
 from vecatari.windows import adapt_triple
