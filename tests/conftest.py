@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 import vecatari
 from tests.support.guarded_outputs import guard_outputs
+from vecatari.engines.registry import get_ale_unavailable_reason
 from vecatari.jit.pointers import are_guards_intact
 
 pytest_plugins = ["pytester", "tests.support.ci_skips", "tests.support.grayscale_skips", "tests.support.opencv_skips"]
@@ -51,7 +52,11 @@ def longer(request):
     return request.config.getoption("--longer")
 
 
-@pytest.fixture(params=["ale", "native"])
+_ALE_UNAVAILABLE_REASON = get_ale_unavailable_reason()
+_requires_ale = pytest.mark.skipif(_ALE_UNAVAILABLE_REASON is not None, reason=str(_ALE_UNAVAILABLE_REASON))
+
+
+@pytest.fixture(params=[pytest.param("ale", marks=_requires_ale), "native"])
 def engine(request):
     return request.param
 

@@ -17,7 +17,9 @@ from vecatari.jit.dependencies import SUPPORTED_VERSIONS, require_supported_vers
 
 def test_the_supported_versions_are_those_of_pyproject():
     pyproject = (Path(__file__).parents[2] / "pyproject.toml").read_text()
-    assert dict(re.findall(r'"(llvmlite|numba|ale-py)([<>=][^"]*)"', pyproject)) == SUPPORTED_VERSIONS
+    requirements = dict(re.findall(r'"(llvmlite|numba|ale-py)([<>=][^"]*)"', pyproject))
+    # The lower bound of ale-py is higher for the ALE engine than for the package.
+    assert requirements == SUPPORTED_VERSIONS | {"ale-py": SUPPORTED_VERSIONS["ale-py"].replace("0.12.1", "0.8.1")}
 
 
 @pytest.mark.parametrize("version", ["0.61.2", "0.69.0rc1", "1.0"])

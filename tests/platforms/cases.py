@@ -29,7 +29,12 @@ _EPISODE_STEP_COUNT = 45  # An episode ends during the second call of `hash_step
 
 def make_envs(name, engine):
     return vecatari.make(
-        **CASES[name], num_envs=_ENV_COUNT, num_threads=2, engine=engine, max_episode_steps=_EPISODE_STEP_COUNT
+        **CASES[name],
+        num_envs=_ENV_COUNT,
+        num_threads=2,
+        engine=engine,
+        max_episode_steps=_EPISODE_STEP_COUNT,
+        autoreset_mode="NextStep",  # The default depends on Gymnasium's version.
     )
 
 

@@ -1,7 +1,6 @@
 """Tests that invalid state bytes are rejected, and that the states in format_1/ load and continue identically."""
 
 import json
-import pickle
 import struct
 import sys
 import zlib
@@ -12,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.snapshots import stored_states
+from tests.support.numpy_pickles import load_or_skip
 from tests.support.state_editor import StateEditor, append_checksum
 from tests.support.trajectories import play_trajectory
 from vecatari import State
@@ -50,7 +50,7 @@ def test_the_same_actions_reproduce_the_stored_bytes(monkeypatch, name):
 
 
 def test_a_stored_batch_continues_with_the_stored_trajectory():
-    envs = pickle.loads((stored_states.DIRECTORY / "batch.pickle").read_bytes())
+    envs = load_or_skip((stored_states.DIRECTORY / "batch.pickle").read_bytes())
     assert envs.recv()[-1]["env_id"].tolist() == [1] and stored_states.hash_trajectory(envs) == MANIFEST["batch"]
 
 

@@ -6,11 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import vecatari
 from tests.snapshots.stored_objects import CASES, compute_results_digest, read_manifest, read_pickle
+from tests.support.numpy_pickles import load_or_skip
 from vecatari.pickling import migration
 
 pytestmark = pytest.mark.usefixtures("interpreted")
@@ -20,9 +20,7 @@ pytestmark = pytest.mark.usefixtures("interpreted")
 def test_a_stored_object_continues_identically(name, release):
     pytest.importorskip(CASES[name].library)
     serialized, expected = read_pickle(name, release), read_manifest(release)[name]
-    if b"__generator_ctor" in serialized and np.__version__.startswith("1."):
-        pytest.skip("NumPy 1 cannot read NumPy 2's pickle of a Generator")
-    loaded = pickle.loads(serialized)
+    loaded = load_or_skip(serialized)
     for actual in loaded, pickle.loads(pickle.dumps(loaded)):  # Also in the current format.
         assert {"type": type(actual).__name__, "sha256": compute_results_digest(name, actual)} == expected
 
@@ -33,7 +31,7 @@ def test_a_new_pickle_holds_no_numpy_generator(name):
 
 
 def test_one_changed_ram_byte_changes_the_digest():
-    env = pickle.loads(read_pickle("single_env"))
+    env = load_or_skip(read_pickle("single_env"))
     env.ale.setRAM(57, 1)  # The lives.
     assert compute_results_digest("single_env", env) != read_manifest("0_2")["single_env"]["sha256"]
 

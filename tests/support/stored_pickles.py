@@ -14,6 +14,7 @@ import gymnasium
 import numpy as np
 
 import vecatari
+from tests.support.numpy_pickles import load_or_skip
 from vecatari.adapters import offline
 
 DIRECTORY = Path(__file__).parents[1] / "snapshots" / "pickle_1"
@@ -92,7 +93,7 @@ def assert_continues_as_stored(name, envs):
 
 
 def load_pickle(name):
-    return pickle.loads((DIRECTORY / f"{name}.pickle").read_bytes())
+    return load_or_skip((DIRECTORY / f"{name}.pickle").read_bytes())
 
 
 def main(output_directory):

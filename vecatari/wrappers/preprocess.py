@@ -144,7 +144,7 @@ class Preprocess(Wrapper):
 
     def _seed_skip_rng(self, seeds: list[int]) -> None:
         # A spawned generator's stream differs from that of an env with the same seed.
-        self._skip_rng = np.random.default_rng(seeds or None).spawn(1)[0]
+        self._skip_rng = np.random.default_rng(np.random.SeedSequence(seeds or None).spawn(1)[0])
         self._draw_next_skip()
 
     def _draw_next_skip(self) -> None:
