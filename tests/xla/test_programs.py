@@ -30,7 +30,7 @@ def make_started(closing):
 
 def test_several_devices():
     command = [sys.executable, "-m", "pytest", "-q", Path(__file__).with_name("check_devices.py")]
-    variables = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    variables = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
     subprocess.run(command, env=os.environ | variables, check=True, timeout=300)
 
 

@@ -18,6 +18,14 @@ def is_partitioned(context: Any) -> bool:
     return getattr(context.module_context.axis_context, "num_devices", 1) > 1
 
 
+def make_replicated_type(array_type: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    """Returns `array_type` with another `shape` and `dtype`, and not sharded. In JAX 0.5.0, a type has no sharding."""
+    if not hasattr(array_type, "sharding"):
+        return array_type.update(shape=shape, dtype=dtype)
+    replicated = jax.sharding.NamedSharding(array_type.sharding.mesh, jax.sharding.PartitionSpec())
+    return array_type.update(shape=shape, dtype=dtype, sharding=replicated)
+
+
 def lower_in_order(lower: Callable[..., Any], context: Any, *operands: Any) -> Any:
     """Runs the lowering rule `lower` with the token of ORDERED_EFFECT as its last operand and its last result."""
     tokens = context.tokens_in

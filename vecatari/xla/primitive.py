@@ -52,11 +52,7 @@ def run_request(spec: RequestSpec, session_id: Any, handle: Any, env_indices: An
 
 def _infer_types(session_id: Any, handle: Any, *operands: Any, spec: RequestSpec) -> tuple[list[Any], Any]:
     """The results vary over the same axes of a `shard_map` as the handle."""
-    replicated = jax.sharding.NamedSharding(handle.sharding.mesh, jax.sharding.PartitionSpec())
-    results = [
-        handle.update(shape=(spec.row_count, *shape), dtype=dtype, sharding=replicated)
-        for shape, dtype in spec.item_types
-    ]
+    results = [compat.make_replicated_type(handle, (spec.row_count, *shape), dtype) for shape, dtype in spec.item_types]
     return [handle, *results], {compat.ORDERED_EFFECT if spec.is_ordered else compat.UNORDERED_EFFECT}
 
 
