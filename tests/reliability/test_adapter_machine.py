@@ -78,7 +78,9 @@ class AdapterMachine(RuleBasedStateMachine):
         """An invalid action stops the program, whose earlier steps have taken effect."""
         actions = make_random_actions(self.reference.envs, SCAN_LENGTH, seed)
         expected = [self.reference.step(ALL_ENVS, row) for row in actions[:invalid_index]]
-        if invalid_index is None:
+        # The drop-ins would ignore the invalid action of an env that resets.
+        if invalid_index is None or self.reference.envs._batch.columns["needs_reset"][-1]:
+            expected += [self.reference.step(ALL_ENVS, row) for row in actions[len(expected) :]]
             assert_arrays_equal(self.adapter.scan_steps(actions), map(np.stack, zip(*expected, strict=True)))
             return
         actions[invalid_index, -1] = 18
