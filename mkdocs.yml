@@ -29,6 +29,7 @@ nav:
       - performance.md
       - engines.md
       - reliability.md
+      - versions.md
   - API reference:
       - api.md
       - api-adapters.md
