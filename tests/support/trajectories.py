@@ -5,7 +5,8 @@ from collections import namedtuple
 
 import numpy as np
 from gymnasium.spaces import Discrete
-from gymnasium.vector import AutoresetMode
+
+from vecatari.env.gymnasium_compat import AutoresetMode
 
 ALE_INFO_KEYS = ("lives", "episode_frame_number", "frame_number")
 INFO_KEYS = (*ALE_INFO_KEYS, "score", "game_over")
