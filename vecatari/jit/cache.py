@@ -107,7 +107,7 @@ class EntryLock:
     def try_acquire(self) -> bool:
         """Returns False if the lock has another holder. If the directory does not allow locking, returns True."""
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)  # filelock does this only from 3.13.
+            self._path.parent.mkdir(parents=True, exist_ok=True)  # Old releases of filelock do not create it.
             self._lock.acquire(blocking=False)
         except TimeoutError:
             return False
