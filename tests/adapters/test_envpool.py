@@ -1,7 +1,6 @@
 """Compares `vecatari.adapters.envpool` with the real EnvPool."""
 
 import copy
-import importlib.metadata
 import inspect
 import subprocess
 import sys
@@ -14,6 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.adapters.test_envpool_versions import set_installed_version
 from tests.support.vector_references import (
     assert_same_tree,
     compare_envpool_results,
@@ -120,16 +120,6 @@ def test_each_env_has_envpools_trajectory_in_async_mode():
     assert_same_tree(*map(record_trajectories, pools))
 
 
-def set_envpool_version(monkeypatch, envpool_version):
-    """Makes `envpool_version` the installed one. None means that EnvPool is not installed."""
-    get_version = importlib.metadata.version
-
-    def get_patched_version(name):
-        return (envpool_version or get_version("missing-distribution")) if name == "envpool" else get_version(name)
-
-    monkeypatch.setattr(importlib.metadata, "version", get_patched_version)
-
-
 @pytest.mark.parametrize("is_gym_imported", [False, True])
 def test_the_older_gym_interface_has_four_results(is_gym_imported, monkeypatch):
     class GymDiscrete(gymnasium.spaces.Discrete):
@@ -139,7 +129,7 @@ def test_the_older_gym_interface_has_four_results(is_gym_imported, monkeypatch):
         __version__="0.23.1", spaces=types.SimpleNamespace(Box=gymnasium.spaces.Box, Discrete=GymDiscrete)
     )
     monkeypatch.setitem(sys.modules, "gym", gym if is_gym_imported else None)
-    set_envpool_version(monkeypatch, None)
+    set_installed_version(monkeypatch, None)
     options = {"num_envs": 2, "episodic_life": True, "max_episode_steps": 45}
     actual = adapter.make_gym("Breakout-v5", **options, **({} if is_gym_imported else {"gym_reset_return_info": False}))
     expected = envpool.make_gymnasium("Breakout-v5", **options)
@@ -152,24 +142,6 @@ def test_the_older_gym_interface_has_four_results(is_gym_imported, monkeypatch):
         assert_same_tree(actual.step(np.array([1, 2])), result)
         done_count += result[2].sum()
     assert done_count > 2
-
-
-@pytest.mark.parametrize(
-    ("envpool_version", "gym_version", "result_count"),
-    [
-        (None, None, 5),
-        (None, "0.26.2", 5),
-        (None, "0.25.2", 4),
-        ("1.2.5", "0.25.2", 5),
-        ("1.0.1", "0.25.2", 4),
-        ("0.8.4", "0.26.2", 5),
-    ],
-)
-def test_the_installed_envpool_selects_the_gym_interface(envpool_version, gym_version, result_count, monkeypatch):
-    set_envpool_version(monkeypatch, envpool_version)
-    gym = gym_version and types.SimpleNamespace(__version__=gym_version, spaces=gymnasium.spaces)
-    monkeypatch.setitem(sys.modules, "gym", gym)
-    assert len(adapter.make_gym("Pong-v5").step([0])) == result_count
 
 
 def test_task_ids_specs_and_attributes_match():

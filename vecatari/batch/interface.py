@@ -140,9 +140,14 @@ class Batch(abc.ABC):
         encoded_seeds = seeds if seeds is None or isinstance(seeds, np.ndarray) else encode_seeds(seeds)
         return self.guard.run("reset", self._reset, result_format, env_indices, encoded_seeds, start)
 
-    def send_reset(self, env_indices: np.ndarray | None = None, result_format: ResultFormat | None = None) -> Any:
-        """Starts new games, whose first results are queued. With a `result_format`, the same call runs `receive`."""
-        return self.guard.run("reset", self._send_reset, env_indices, result_format)
+    def send_reset(
+        self,
+        env_indices: np.ndarray | None = None,
+        result_format: ResultFormat | None = None,
+        start: Start = Start.NEW_GAME,
+    ) -> Any:
+        """Starts episodes, whose first results are queued. With a `result_format`, the same call runs `receive`."""
+        return self.guard.run("reset", self._send_reset, env_indices, result_format, start)
 
     def restore(
         self, result_format: ResultFormat | None, states: Any, env_indices: np.ndarray, include_rng: bool
@@ -261,10 +266,10 @@ class Batch(abc.ABC):
         delivery, observations = self._prepare_start(result_format)
         return self._run_start(result_format, delivery, start, env_indices, seeds, observations)
 
-    def _send_reset(self, env_indices: np.ndarray | None, result_format: ResultFormat | None) -> Any:
+    def _send_reset(self, env_indices: np.ndarray | None, result_format: ResultFormat | None, start: Start) -> Any:
         self._synchronize()
         delivery = _QUEUE if result_format is None else _QUEUE_AND_RECEIVE
-        return self._run_start(result_format, delivery, Start.NEW_GAME, env_indices, None, self._memory.observations)
+        return self._run_start(result_format, delivery, start, env_indices, None, self._memory.observations)
 
     def _restore(
         self, result_format: ResultFormat | None, states: Any, env_indices: np.ndarray, include_rng: bool

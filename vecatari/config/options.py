@@ -224,13 +224,16 @@ class Options(StepOptions):
             and "last_frame" make that frame of the no-op start a frame of FIRE.
         life_loss_reset: With `episodic_life`, "noop_step" continues the game with a NOOP step and a new frame stack,
             "noop_start" continues the game and the stack with another no-op start, and "new_game" starts a new game.
-            "resume" plays no frame, and starts a new stack with the last frame.
+            "resume" plays no frame, and starts a new stack with the last frame. "checked_noop_start" is "noop_start",
+            but a game that ends in any of its frames restarts, and so does the count for `max_episode_steps`.
+            "recounted_noop_start" is "noop_start", but restarts the frame count of `cap_counts_reset_frames=False`.
         count_last_life: Whether a drop to 0 lives counts as a lost life, if the game is not yet over.
         stop_skip_at_life_loss: With `episodic_life`, whether a step ends on the frame that loses a life.
         life_loss_info: Whether a lost life sets `terminated` without ending the episode.
         max_episode_steps: The step count, over all lives, at which a game is truncated. 0 means no such cap.
         cap_counts_reset_frames: If False, `max_num_frames_per_episode` counts only the frames of the agent's steps.
         end_priority: The only flag that is set when a step both terminates and truncates, or None to set both.
+        maxpool_at_end: If False, a step that stops after fewer frames than the smallest `frameskip` is not pooled.
     """
 
     engine: str = _define_choice(*ENGINE_CHOICES)
@@ -256,13 +259,16 @@ class Options(StepOptions):
     noop_max_inclusive: bool = _define_option(True, validation.validate_bool)
     noop_unit: str = _define_choice("frames", "steps")
     fire_reset_method: str = _define_choice("steps", "first_frame", "last_frame")
-    life_loss_reset: str = _define_choice("noop_step", "noop_start", "new_game", "resume")
+    life_loss_reset: str = _define_choice(
+        "noop_step", "noop_start", "new_game", "resume", "checked_noop_start", "recounted_noop_start"
+    )
     count_last_life: bool = _define_option(False, validation.validate_bool)
     stop_skip_at_life_loss: bool = _define_option(False, validation.validate_bool)
     life_loss_info: bool = _define_option(False, validation.validate_bool)
     max_episode_steps: int = _define_option(0, partial(_validate_count, high=MAX_FRAME_CAP))
     cap_counts_reset_frames: bool = _define_option(True, validation.validate_bool)
     end_priority: str | None = _define_choice(None, "terminated", "truncated")
+    maxpool_at_end: bool = _define_option(True, validation.validate_bool)
 
     def __post_init__(self) -> None:
         super().__post_init__()

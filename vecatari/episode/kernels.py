@@ -45,7 +45,9 @@ def step_env(context: Context, env_index: int, observations: Address, thread_ind
         as_array(context.actions, np.int32)[env_index],
         as_array(context.strengths, np.float32)[env_index],
     )
-    push_observation(context, env, _take_step(context, env, to_int64(action), strength), workspace)
+    frame_count = _take_step(context, env, to_int64(action), strength)
+    is_pooled = context.maxpool_at_end or frame_count >= context.skip_low
+    push_observation(context, env, frame_count if is_pooled else 1, workspace)
     _fill_info(context, env, result.info)
     if not (result.terminated or result.truncated):
         _report_results(context, env_index, observations, workspace, STEP_FIELD_COUNT)
@@ -126,6 +128,7 @@ def _take_step(context: Context, env: Env, action: int, strength: float) -> int:
     result.terminated = terminated and not (truncated and context.truncation_hides_termination)
     result.truncated = truncated and not (terminated and context.termination_hides_truncation)
     result.details.is_first, result.details.lives_changed = False, abi.lives != initial_lives
+    result.details.lives_decreased = abi.lives < initial_lives
     return frame_count
 
 
@@ -135,7 +138,7 @@ def _report_start(context: Context, env_index: int, observations: Address, works
     env = as_array(context.envs, ENV)[env_index]
     result = env.result
     result.reward, result.terminated, result.truncated, result.info.unclipped_reward = 0, False, False, 0
-    result.details.is_first, result.details.lives_changed = True, False
+    result.details.is_first, result.details.lives_changed, result.details.lives_decreased = True, False, False
     _fill_info(context, env, result.info)
     _report_results(context, env_index, observations, workspace, FIELD_COUNT)
 
@@ -150,6 +153,7 @@ def _report_results(
     result.needs_reset, details.ended = env.episode.ended, result.terminated or result.truncated
     details.game_ended = details.game_ended and details.ended
     details.step_count, details.frame_count = env.progress.step_count, env.stack.frame_count
+    details.step_frames = env.progress.frame_count
     details.console_game_over = as_struct(env.abi, CONSOLE_ABI).game_over != 0
     write_columns(context, env, env_index, field_count)
     if observations:

@@ -17,8 +17,10 @@ INFO = struct(
 
 DETAILS = struct(
     step_count=np.int32,  # `PROGRESS.step_count`.
+    step_frames=np.int32,  # `PROGRESS.frame_count`.
     is_first=np.bool_,  # Whether the results are those of a reset, a next-step autoreset or a restore.
-    lives_changed=np.bool_,  # Whether the step lost or gained a life.
+    lives_changed=np.bool_,  # Whether the step lost or gained a life,
+    lives_decreased=np.bool_,  # and whether it lost one.
     console_game_over=np.bool_,  # ALE's flag, which no cap sets.
     ended=np.bool_,  # Whether the step set `terminated` or `truncated`,
     game_ended=np.bool_,  # and whether that was the end of a game rather than of a life.

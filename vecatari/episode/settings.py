@@ -17,6 +17,7 @@ def write_settings(context: Any, options: Options) -> None:
         "reward_clipping",
         "stop_skip_at_end",
         "maxpool",
+        "maxpool_at_end",
     ):
         context[name] = getattr(options, name)
     context["autoreset"], context["observes_ram"] = Autoreset[options.autoreset_mode], options.obs_type == "ram"
@@ -57,6 +58,10 @@ def _list_start_operations(options: Options, action_set: tuple[Action, ...]) -> 
     next_life: list[tuple[int, int]] = [(StartOperation.clear_stack, 0), (StartOperation.step, Action.NOOP)]
     if options.episodic_life and options.life_loss_reset == "noop_start":
         next_life = noop_start
+    elif options.episodic_life and options.life_loss_reset == "checked_noop_start":
+        next_life = [*noop_start, (StartOperation.check_restart, 0)]
+    elif options.episodic_life and options.life_loss_reset == "recounted_noop_start":
+        next_life = [*noop_start, (StartOperation.clear_frame_count, 0)]
     elif options.episodic_life and options.life_loss_reset == "resume":
         next_life = [(StartOperation.clear_stack, 0), (StartOperation.resume, 0)]
 

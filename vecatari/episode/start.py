@@ -70,6 +70,13 @@ def _run_operation(context: Context, env: Env, operation: Struct) -> None:
         env.start.needs_new_game = engine.is_finished(abi)
     elif kind == StartOperation.clear_stack:
         env.stack.frame_count = 0
+    elif kind == StartOperation.clear_frame_count:
+        env.progress.frame_count = 0
+    elif kind == StartOperation.check_restart:
+        if engine.is_finished(abi):
+            _reset_console(context, env, 0)
+        if env.stack.frame_count == 0:
+            env.progress.step_count = env.progress.frame_count = 0
 
 
 @kernel

@@ -36,6 +36,8 @@ class StartOperation(enum.IntEnum):
     step = 7  # Plays one frame skip of the action in the argument. If that finishes the game, a new game follows.
     clear_stack = 8
     resume = 9  # If no operation follows, the stack keeps only its newest frame, and no frame is pushed.
+    check_restart = 10  # Resets the console if the game is over. If any operation has reset it, zeroes PROGRESS.
+    clear_frame_count = 11  # Zeroes `PROGRESS.frame_count`.
 
 
 class SeedMethod(enum.IntEnum):
@@ -122,6 +124,7 @@ CONTEXT = struct(
     reward_clipping=np.bool_,
     stop_skip_at_end=np.bool_,
     maxpool=np.bool_,
+    maxpool_at_end=np.bool_,
     observes_ram=np.bool_,
 )
 """What the kernels of all envs of a batch share."""

@@ -36,6 +36,7 @@ CLASS_PATHS = {
     "envpool_spec": "vecatari.adapters.envpool.spec:EnvSpec",
     "envpool_array_spec": "vecatari.adapters.envpool.spec:ArraySpec",
     "envpool_config": "vecatari.adapters.envpool.config:Config",
+    "envpool_field_subset": "vecatari.adapters.envpool.field_subsets:FieldSubset",
     "envpool_observation": "vecatari.adapters.envpool.dm_specs:Observation",
     "envpool_players": "vecatari.adapters.envpool.dm_specs:Players",
     "rllib": "vecatari.adapters.rllib:RunnerEnv",

@@ -83,7 +83,7 @@ def _import_envpool(pool: Any, state: StoredState) -> None:
 
 
 def _import_envpool_spec(spec: Any, state: StoredState) -> None:
-    spec._import_data({"config": state["config"], "samplers": {}})
+    spec._import_data({"config": state["config"], "envpool_version": "1.2.5", "samplers": {}})
 
 
 def _import_adapter(adapter: Any, state: StoredState, **data: Any) -> None:

@@ -1,6 +1,8 @@
 """A replacement for the Atari envs of the package `envpool`: the same calls, and the same results from one seed."""
 
-from vecatari.adapters.envpool import atari, python, registration
+from typing import Any
+
+from vecatari.adapters.envpool import atari, python, registration, versions
 from vecatari.adapters.envpool.factories import (
     list_all_envs,
     make,
@@ -30,5 +32,8 @@ __all__ = [
     "register",
     "registration",
 ]
-__version__ = "1.2.5"  # The release of EnvPool that this package reproduces, for programs that check it.
-__getattr__ = python.protocol.__getattr__  # For DMEnvPool.
+
+
+def __getattr__(name: str) -> Any:
+    """Provides `DMEnvPool`, and `__version__`, which is the release of EnvPool that `make` reproduces by default."""
+    return versions.select_version() if name == "__version__" else python.protocol.__getattr__(name)

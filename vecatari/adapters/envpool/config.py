@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from vecatari.adapters.envpool.versions import get_behavior, get_missing_names
 from vecatari.config import validation
 from vecatari.config.batch_spec import BatchSpec, build_batch_spec
 from vecatari.config.option_values import normalize_value
@@ -21,12 +22,13 @@ _SHARED_OPTION_NAMES = (
     "img_height",
     "img_width",
     "full_action_space",
+    "continuous",
 )
 
 
 @pickle_by_fields
 class Config(NamedTuple):
-    """The options of EnvPool 1.2.5's Atari envs, in its order and with its defaults. An empty `base_path` is ale-py."""
+    """The options that any version of EnvPool has for Atari, with their defaults. An empty `base_path` is ale-py."""
 
     num_envs: int = 1
     batch_size: int = 0
@@ -54,6 +56,9 @@ class Config(NamedTuple):
     repeat_action_probability: float = 0.0
     use_inter_area_resize: bool = True
     gray_scale: bool = True
+    # Stored pickles pass the fields above by position.
+    continuous: bool = False
+    continuous_action_threshold: float = 0.5
 
 
 _INTEGER_BOUNDS: dict[str, tuple[int, int]] = {
@@ -61,47 +66,58 @@ _INTEGER_BOUNDS: dict[str, tuple[int, int]] = {
     "max_num_players": (1, INT32_BOUNDS[1]),
     "num_threads": (0, INT32_BOUNDS[1]),
     "frame_skip": (1, MAX_FRAMESKIP),
-    "noop_max": (1, MAX_NOOPS),  # With 0, EnvPool draws a count of up to billions of no-ops, and hangs.
+    "noop_max": (0, MAX_NOOPS),
     "img_height": (1, MAX_IMAGE_SIZE),
     "img_width": (1, MAX_IMAGE_SIZE),
 }
 
 
-def build_config(options: dict[str, Any]) -> Config:
+def list_option_names(version: str) -> list[str]:
+    """Returns the fields of `Config` that EnvPool `version` has, in its order."""
+    names, missing_names = list(Config._fields[:-2]), get_missing_names(version)
+    index = names.index("repeat_action_probability")
+    return [name for name in (*names[:index], *Config._fields[-2:], *names[index:]) if name not in missing_names]
+
+
+def build_config(options: dict[str, Any], version: str) -> Config:
     """Returns the keyword arguments of `make` with their defaults, and with a list for "seed" moved to "env_seed"."""
     validation.validate_names(options, Config._fields)
     if validation.is_sequence(options.get("seed")):
         if "env_seed" in options:
             raise ValueError("pass either a list for seed or env_seed, not both")
         options = options | {"seed": 0, "env_seed": options["seed"]}
+    for name, release in get_missing_names(version).items():
+        if name in options:
+            raise TypeError(f'EnvPool {version} has no option {name}: pass envpool_version="{release}" or a later one')
     return Config(**options)
 
 
-def validate_config(config: Config) -> Config:
+def validate_config(config: Config, version: str) -> Config:
     """Returns `config` with each value in the type of its default. `translate_config` validates the rest."""
-    values = config._asdict()
+    values, minimums = config._asdict(), get_behavior(version).minimums
     for name, default in Config._field_defaults.items():
         if isinstance(default, str):
             values[name] = os.fsdecode(values[name])
         elif isinstance(default, bool):
             values[name] = _convert_flag(name, values[name])
         elif isinstance(default, int):
-            bounds = _INTEGER_BOUNDS.get(name, INT32_BOUNDS)
-            values[name] = validate_integer(name, normalize_value(values[name]), *bounds)
+            low, high = _INTEGER_BOUNDS.get(name, INT32_BOUNDS)
+            values[name] = validate_integer(name, normalize_value(values[name]), minimums.get(name, low), high)
     num_envs = values["num_envs"]
     values["batch_size"] = validation.validate_int("batch_size", values["batch_size"], 0, num_envs) or num_envs
     values["env_seed"] = _validate_env_seeds(config.env_seed, num_envs)
     return Config(**values)
 
 
-def translate_config(config: Config, engine: str) -> BatchSpec:
-    """Returns the spec of a batch that plays as EnvPool does with `config`."""
+def translate_config(config: Config, version: str, engine: str) -> BatchSpec:
+    """Returns the spec of a batch that plays as EnvPool `version` does with `config`."""
     options = {name: getattr(config, name) for name in _SHARED_OPTION_NAMES} | {
         "engine": engine,
         "num_threads": min(config.num_threads, MAX_THREADS),
         "thread_affinity_offset": max(-1, config.thread_affinity_offset),
         "repeat_action_probability": clamp_option(config.repeat_action_probability, 0, 1),
         "max_episode_steps": max(1, config.max_episode_steps),  # EnvPool tests the cap only after a step.
+        "continuous_action_threshold": config.continuous_action_threshold if config.continuous else 0,
         "frameskip": config.frame_skip,
         "reward_clipping": config.reward_clip,
         "mode": None if config.mode < 0 else config.mode,
@@ -110,7 +126,7 @@ def translate_config(config: Config, engine: str) -> BatchSpec:
         "obs_type": "grayscale" if config.gray_scale else "rgb",
     }
     game = Path(config.base_path, "atari", "roms", f"{config.task}.bin") if config.base_path else config.task
-    return build_batch_spec(game, config.num_envs, "envpool", options)
+    return build_batch_spec(game, config.num_envs, "envpool", options | get_behavior(version).batch_options)
 
 
 def get_env_seeds(config: Config) -> list[int]:

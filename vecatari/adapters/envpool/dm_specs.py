@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from dm_env import specs
 
+from vecatari.adapters.envpool.field_subsets import FieldSubset
 from vecatari.pickling.loader import pickle_by_fields
 
 
@@ -26,20 +27,27 @@ class Observation(NamedTuple):
     ram: Any
 
 
-def create_observation_spec(array_specs: Mapping[str, Any]) -> Observation:
+def create_observation(values: dict[str, Any]) -> Any:
+    """Returns an `Observation` without the fields that `values` lacks, as an older EnvPool does."""
+    if len(values) == len(Observation._fields):
+        return Observation(**values)
+    return FieldSubset("Observation", {name: values[name] for name in Observation._fields if name in values})
+
+
+def create_observation_spec(array_specs: Mapping[str, Any]) -> Any:
     """Converts `EnvSpec.state_array_spec`."""
-
-    def convert_spec(name: str) -> specs.Array:
-        spec = array_specs["obs" if name == "obs" else f"info:{name}"]
-        shape = [size for size in spec.shape if size >= 0]
-        return specs.BoundedArray(shape, spec.dtype, spec.minimum, spec.maximum, name)
-
-    fields = {name: convert_spec(name) for name in ("env_id", "obs", "lives", "reward", "ram")}
-    return Observation(
-        players=Players(fields["env_id"]), terminated=specs.DiscreteArray(2, name="terminated"), **fields
-    )
+    keys = {name: "obs" if name == "obs" else f"info:{name}" for name in Observation._fields}
+    fields = {name: _convert_spec(array_specs[key], name) for name, key in keys.items() if key in array_specs}
+    return create_observation(fields | {"players": Players(fields["env_id"])})
 
 
-def create_action_spec(array_specs: Mapping[str, Any]) -> specs.DiscreteArray:
+def create_action_spec(array_specs: Mapping[str, Any]) -> specs.Array:
     """Converts `EnvSpec.action_array_spec`."""
-    return specs.DiscreteArray(array_specs["action"].maximum + 1, name="action")
+    return _convert_spec(array_specs["action"], "action")
+
+
+def _convert_spec(spec: Any, name: str) -> specs.Array:
+    shape = [size for size in spec.shape if size >= 0]
+    if not shape and spec.minimum == 0:
+        return specs.DiscreteArray(spec.maximum + 1, name=name)
+    return specs.BoundedArray(shape, spec.dtype, spec.minimum, spec.maximum, name)

@@ -1,7 +1,8 @@
 """Creates EnvPools and their specs from task ids."""
 
+import contextlib
 import dataclasses
-import importlib.metadata
+import importlib
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -13,29 +14,28 @@ from vecatari.adapters.envpool.config import build_config
 from vecatari.adapters.envpool.gym_api import GymnasiumEnvPool, LegacyGymEnvPool
 from vecatari.adapters.envpool.rendering import Renderer
 from vecatari.adapters.envpool.spec import EnvSpec
+from vecatari.adapters.envpool.versions import find_installed_version, get_behavior, select_version
 from vecatari.config import validation
 from vecatari.env.drop_in_arguments import convert_argument_errors
 from vecatari.games import GAMES
 
 TASK_IDS = {name: "".join(map(str.capitalize, name.split("_"))) + "-v5" for name in sorted(GAMES)}
 """EnvPool's id for each ROM id. It differs from ale-py's spelling in "TicTacToe3d-v5"."""
-_OPTIONS_BY_TASK_ID: dict[str, dict[str, Any]] = {
-    task_id: {"task": name, "max_episode_steps": 27_000} for name, task_id in TASK_IDS.items()
-}
+_OPTIONS_BY_TASK_ID: dict[str, dict[str, Any]] = {task_id: {"task": name} for name, task_id in TASK_IDS.items()}
 _FIRST_NEW_GYM_VERSION = Version("0.26")
-_FIRST_ENVPOOL_VERSION_WITHOUT_GYM = Version("1.1")
 
 
 @convert_argument_errors()
 def make(task_id: str, env_type: str, **kwargs: Any) -> Any:
-    """Creates Atari envs that behave as those of EnvPool 1.2.5 do.
+    """Creates Atari envs that behave as those of the installed EnvPool do, or without one as those of EnvPool 1.4.0.
 
     Args:
         task_id: One of `list_all_envs()`, such as "Pong-v5".
         env_type: "gymnasium", "dm" or "gym". "gym" is the same as "gymnasium", except that it selects the older
-            interface, whose `step` has four results, if `gym_reset_return_info` is False or if the installed EnvPool
-            would. Without EnvPool, it does so if the program has imported a version of `gym` before 0.26.
-        **kwargs: EnvPool's options for Atari and for rendering, and vecatari's option `engine`.
+            interface, whose `step` has four results, if `gym_reset_return_info` is False or if that EnvPool would. If
+            none is installed or selected, it does so if the program has imported a `gym` before 0.26.
+        **kwargs: EnvPool's options for Atari and for rendering, vecatari's option `engine`, and `envpool_version`,
+            which selects another release to reproduce, from "0.6.0" to "1.4.0".
 
     Returns:
         An `EnvPool` with the interface that `env_type` selects.
@@ -45,7 +45,7 @@ def make(task_id: str, env_type: str, **kwargs: Any) -> Any:
         ImportError: `env_type` is "dm", and the extra `dm` is not installed.
     """
     validation.validate_choice("env_type", env_type, ("gymnasium", "gym", "dm"))
-    is_legacy = env_type == "gym" and _selects_legacy_interface()
+    is_legacy = env_type == "gym" and _selects_legacy_interface(kwargs.get("envpool_version"))
     engine, renderer = kwargs.pop("engine", "auto"), _pop_renderer(kwargs)
     spec = make_spec(task_id, **{"gym_reset_return_info": not is_legacy, **kwargs})
     if env_type == "dm":
@@ -80,7 +80,7 @@ def make_spec(task_id: str, **kwargs: Any) -> EnvSpec:
 
     Args:
         task_id: As for `make`.
-        **kwargs: EnvPool's options, as for `make`.
+        **kwargs: EnvPool's options and `envpool_version`, as for `make`.
 
     Returns:
         The options and the spaces.
@@ -91,7 +91,9 @@ def make_spec(task_id: str, **kwargs: Any) -> EnvSpec:
     if not isinstance(task_id, str) or task_id not in _OPTIONS_BY_TASK_ID:
         raise ValueError(f'task_id must be an Atari id from list_all_envs(), such as "Pong-v5", got {task_id!r}')
     _pop_renderer(kwargs)
-    return EnvSpec(build_config(_OPTIONS_BY_TASK_ID[task_id] | kwargs))
+    version = select_version(kwargs.pop("envpool_version", None))
+    defaults = get_behavior(version).defaults if task_id in TASK_IDS.values() else {}
+    return EnvSpec(build_config(defaults | _OPTIONS_BY_TASK_ID[task_id] | kwargs, version), version)
 
 
 def list_all_envs() -> list[str]:
@@ -135,15 +137,13 @@ def _pop_renderer(options: dict[str, Any]) -> Renderer:
     return Renderer(**{name: options.pop(name) for name in names})
 
 
-def _selects_legacy_interface() -> bool:
-    """Returns whether "gym" has four results: in the installed EnvPool, or without one in the imported `gym`."""
-    try:
-        envpool_version = Version(importlib.metadata.version("envpool"))
-    except importlib.metadata.PackageNotFoundError:
-        return _get_imported_legacy_gym() is not None
-    if envpool_version >= _FIRST_ENVPOOL_VERSION_WITHOUT_GYM:
-        return False
-    importlib.import_module("gym")  # Those versions of EnvPool depend on it, and follow its version.
+def _selects_legacy_interface(envpool_version: Any) -> bool:
+    """Returns whether "gym" has four results: in the selected or installed EnvPool, or else in the imported `gym`."""
+    if envpool_version is not None or find_installed_version():
+        if not get_behavior(select_version(envpool_version)).follows_gym:
+            return False
+        with contextlib.suppress(ImportError):
+            importlib.import_module("gym")
     return _get_imported_legacy_gym() is not None
 
 

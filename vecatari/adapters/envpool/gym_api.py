@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from vecatari.adapters.envpool.info import INFO_COLUMNS
+from vecatari.adapters.envpool.info import create_gym_format
 from vecatari.adapters.envpool.pool import EnvPool
 from vecatari.adapters.envpool.rendering import Renderer
 from vecatari.adapters.envpool.spec import EnvSpec
@@ -22,7 +22,8 @@ def _convert_step(observations: Any, info: dict[str, Any]) -> Any:
 
 
 def _convert_legacy_step(observations: Any, info: dict[str, Any]) -> Any:
-    return observations, info.pop("step_reward"), info.pop("ended"), info
+    truncated = info["TimeLimit.truncated"] = info.pop("is_truncated")
+    return observations, info.pop("step_reward"), info.pop("is_terminated") | truncated, info
 
 
 class GymnasiumEnvPool(EnvPool, VectorEnv, gymnasium.Env):  # type: ignore[misc]
@@ -31,12 +32,7 @@ class GymnasiumEnvPool(EnvPool, VectorEnv, gymnasium.Env):  # type: ignore[misc]
     As in EnvPool, `observation_space` and `action_space` are those of one env.
     """
 
-    result_format = ResultFormat(
-        {"step_reward": "reward", "is_terminated": "terminated", "is_truncated": "truncated", **INFO_COLUMNS},
-        _convert_step,
-    )
     is_vector_env = True
-    closed = True  # If creating the envs fails, Gymnasium's finalizer must find nothing to close.
 
     def __init__(self, spec: EnvSpec, renderer: Renderer | None = None, engine: str = "auto") -> None:
         super().__init__(spec, renderer, engine)
@@ -76,6 +72,12 @@ class GymnasiumEnvPool(EnvPool, VectorEnv, gymnasium.Env):  # type: ignore[misc]
         super().close()
         self.closed = True
 
+    def __del__(self) -> None:
+        """Does nothing. Gymnasium's finalizer would call `close`, which cannot run while the interpreter exits."""
+
+    def _create_result_format(self) -> ResultFormat:
+        return create_gym_format(self.spec, _convert_step)
+
     def _convert_to_reset(self, result: Any, return_info: bool) -> Any:
         return result[0], result[-1]
 
@@ -86,10 +88,6 @@ class LegacyGymEnvPool(EnvPool):
     `reset` returns the observations, and with `gym_reset_return_info=True` also the info.
     """
 
-    result_format = ResultFormat(
-        {"step_reward": "reward", "ended": "ended", **INFO_COLUMNS, "TimeLimit.truncated": "truncated"},
-        _convert_legacy_step,
-    )
     reward_range = -float("inf"), float("inf")
 
     def __init__(self, spec: EnvSpec, renderer: Renderer, engine: str, spaces: Any) -> None:
@@ -97,7 +95,8 @@ class LegacyGymEnvPool(EnvPool):
         super().__init__(spec, renderer, engine)
         self.metadata = {"render_modes": ["rgb_array", "human"]}
         self.observation_space = spaces.Box(0, 255, spec.observation_space.shape, np.uint8)
-        self.action_space = spaces.Discrete(int(spec.action_space.n))
+        space = spec.action_space
+        self.action_space = spaces.Box(space.low, space.high) if space.shape else spaces.Discrete(int(space.n))
 
     @property
     def unwrapped(self) -> "LegacyGymEnvPool":
@@ -110,6 +109,9 @@ class LegacyGymEnvPool(EnvPool):
 
     def _initialize_from_data(self, spec: EnvSpec, renderer: Renderer, engine: str) -> None:
         LegacyGymEnvPool.__init__(self, spec, renderer, engine, gymnasium.spaces)
+
+    def _create_result_format(self) -> ResultFormat:
+        return create_gym_format(self.spec, _convert_legacy_step)
 
     def _convert_to_reset(self, result: Any, return_info: bool) -> Any:
         return (result[0], result[-1]) if return_info else result[0]

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from vecatari.adapters.envpool.actions import convert_to_vector, unpack_action
-from vecatari.adapters.envpool.config import get_env_seeds, translate_config
+from vecatari.adapters.envpool.config import Config, get_env_seeds, translate_config
 from vecatari.adapters.envpool.rendering import Renderer
 from vecatari.adapters.envpool.spec import EnvSpec
+from vecatari.adapters.envpool.versions import get_behavior
 from vecatari.backends.cpu.build_check import create_batch
+from vecatari.batch.control import Start
 from vecatari.batch.results import ResultFormat
 from vecatari.config import validation
 from vecatari.env import pickled_data
@@ -33,16 +35,17 @@ class EnvPool(Picklable, abc.ABC):
         is_async: Whether `batch_size` is below `num_envs`. Results then arrive in the order in which envs finish.
     """
 
-    result_format: ResultFormat
-    """The results of `step` in the subclass's interface."""
-
     def __init__(self, spec: EnvSpec, renderer: Renderer | None = None, engine: str = "auto") -> None:
-        config = spec.config
+        config, version = Config(**spec.config._asdict()), spec.envpool_version
         self.spec: Any = spec
         self.all_env_ids = np.arange(config.num_envs, dtype=np.int32)
         self.is_async = config.batch_size < config.num_envs
+        self.result_format = self._create_result_format()
         self._renderer = renderer or Renderer()
-        self._batch = create_batch(translate_config(config, engine))
+        self._threshold = float(config.continuous_action_threshold) if config.continuous else None
+        continues_game = config.episodic_life and get_behavior(version).reset_continues_game
+        self._start = Start.NEXT_LIFE if continues_game else Start.NEW_GAME
+        self._batch = create_batch(translate_config(config, version, engine))
         self._batch.defer_seeds(get_env_seeds(config))
         self._batch.allow_start_on_step()
         self._batch.ignore_unused_actions()
@@ -55,7 +58,7 @@ class EnvPool(Picklable, abc.ABC):
 
     @convert_argument_errors()
     def reset(self, env_id: Any = None) -> Any:
-        """Starts new games, even in envs that have only lost a life.
+        """Starts new games. Before EnvPool 0.9.1, `episodic_life` makes it continue the games that are not over.
 
         Args:
             env_id: The indices of the envs to reset, by default all. It may be empty.
@@ -69,12 +72,12 @@ class EnvPool(Picklable, abc.ABC):
         env_ids = self.all_env_ids if env_id is None else convert_to_vector(env_id)
         env_indices = validation.validate_indices("env_id", env_ids, len(self))
         self._require_full_batch(len(env_indices))
-        result = self._batch.send_reset(env_indices, self.result_format) if len(env_indices) else self.recv()
+        result = self._send_reset(env_indices, self.result_format) if len(env_indices) else self.recv()
         return self._convert_to_reset(result, self.spec.config.gym_reset_return_info)
 
     def async_reset(self) -> None:
-        """Starts a new game in every env. `recv` returns their first results."""
-        self._batch.send_reset()
+        """Resets every env in the background. `recv` returns their first results."""
+        self._send_reset(self.all_env_ids, None)
 
     def step(self, action: Any, env_id: Any = None) -> Any:
         """Runs `send` and then `recv`.
@@ -86,7 +89,7 @@ class EnvPool(Picklable, abc.ABC):
         Returns:
             The result of `recv`.
         """
-        actions, env_ids = unpack_action(action, env_id, self.all_env_ids)
+        actions, env_ids = unpack_action(action, env_id, self.all_env_ids, self._threshold)
         if self.is_async or not len(env_ids):
             self._require_full_batch(len(env_ids))
             self._send_actions(actions, env_ids)
@@ -109,7 +112,7 @@ class EnvPool(Picklable, abc.ABC):
             ValueError: An action or an index is out of range, or there are too few actions. No env has moved.
             RuntimeError: One of the envs has a step in flight.
         """
-        self._send_actions(*unpack_action(action, env_id, self.all_env_ids))
+        self._send_actions(*unpack_action(action, env_id, self.all_env_ids, self._threshold))
 
     def recv(self, reset: bool = False, return_info: bool = True) -> Any:
         """Waits for the envs that were sent, or with `is_async` for `batch_size` of them.
@@ -199,10 +202,19 @@ class EnvPool(Picklable, abc.ABC):
         find_kind(type(self))[1].__init__(self, spec, renderer, engine)
 
     @abc.abstractmethod
+    def _create_result_format(self) -> ResultFormat:
+        """Returns the results of `step` in the subclass's interface."""
+
+    @abc.abstractmethod
     def _convert_to_reset(self, result: Any, return_info: bool) -> Any:
         """Returns the result of `reset` that corresponds to the `result` of `step`."""
 
-    def _send_actions(self, actions: np.ndarray, env_ids: np.ndarray) -> None:
+    def _send_reset(self, env_indices: np.ndarray, result_format: ResultFormat | None) -> Any:
+        """Only new games in all envs can replace the steps that are in flight."""
+        replaces_steps = len(env_indices) == len(self) and self._batch.pending_count
+        return self._batch.send_reset(env_indices, result_format, Start.NEW_GAME if replaces_steps else self._start)
+
+    def _send_actions(self, actions: Any, env_ids: np.ndarray) -> None:
         try:
             if len(env_ids):
                 self._batch.send(actions, env_ids)
