@@ -10,7 +10,7 @@ from vecatari.backends.cpu import work_queue
 from vecatari.backends.cpu.resource_limits import get_cpu_count, require_memory
 from vecatari.backends.cpu.thread_pool import PythonJob, ThreadPoolOwner
 from vecatari.batch import jobs
-from vecatari.batch.control import Start, Threads
+from vecatari.batch.control import Start, Status, Threads
 from vecatari.batch.forks import register_after_fork
 from vecatari.batch.interface import Batch
 from vecatari.config.batch_spec import BatchSpec
@@ -194,8 +194,9 @@ def _restore_with_engine_state(
 
 
 def _wait_and_raise(wait_for_rows: Callable[[], int], engine: Engine, job_errors: list[BaseException]) -> int:
-    """Raises the exception of a task that ran Python code."""
-    status = wait_for_rows()
+    """Raises the exception of a task that ran Python code, once the call's other tasks have finished."""
+    if (status := wait_for_rows()) == Status.RUNNING:
+        return status
     engine.raise_pending_error()
     if job_errors:
         error = job_errors[0]
