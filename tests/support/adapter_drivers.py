@@ -5,6 +5,7 @@ A driver imports its library when it is created. Its results are NumPy arrays wi
 
 import importlib
 import pickle
+import weakref
 
 import numpy as np
 
@@ -24,16 +25,21 @@ def _select_outcome(result):
     return np.asarray(observations), np.asarray(reward), np.asarray(terminated | truncated)
 
 
+_VIEWS = weakref.WeakKeyDictionary()
+
+
 class _BorrowedView(vecatari.AtariVectorEnv):
     def close_extras(self, **unused):
         """The batch belongs to an adapter."""
 
 
-def view_batch(batch):
-    """Returns a vector env over the batch of an adapter, which keeps its own error type."""
-    error_type, envs = batch.reset_error_type, _BorrowedView(batch)
-    batch.reset_error_type = error_type
-    return envs
+def get_view(adapter):
+    """Returns a vector env over the batch of `adapter`, which keeps its own error type."""
+    if adapter not in _VIEWS:
+        batch = adapter._batch
+        error_type, _VIEWS[adapter] = batch.reset_error_type, _BorrowedView(batch)
+        batch.reset_error_type = error_type
+    return _VIEWS[adapter]
 
 
 class Driver:
@@ -142,7 +148,7 @@ class EnvPoolDriver(Driver):
 
     @property
     def batch(self):
-        return view_batch(self.envs._batch)
+        return get_view(self.envs)
 
     def create_envs(self, game, seed, max_steps, **options):
         from vecatari.adapters import envpool
@@ -166,7 +172,7 @@ class AlePyDriver(Driver):
 
     @property
     def batch(self):
-        return view_batch(self.envs._batch)
+        return get_view(self.envs)
 
     def create_envs(self, game, seed, max_steps, **options):
         from vecatari.adapters.ale_py import AtariVectorEnv
