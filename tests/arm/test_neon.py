@@ -1,4 +1,4 @@
-"""Tests the machine code of the SIMD operations and the work queue for Apple silicon, without running it."""
+"""Tests the machine code of the SIMD operations and the queues for Apple silicon, without running it."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from tests.arm.cross_compile import MACH_O_ARM64_HEADER, cross_compile
 @pytest.fixture(scope="module")
 def output_directory(tmp_path_factory):
     directory = tmp_path_factory.mktemp("apple-m1")
-    cross_compile("apple-m1", directory, "test-simd", "workers")
+    cross_compile("apple-m1", directory, "test-simd", "workers", "batch")
     return directory
 
 
@@ -26,10 +26,14 @@ def test_a_call_of_memcpy_is_not_limited_in_range(output_directory):
     assert list_external_branches(output_directory / "test-simd.s") == []
 
 
-def test_the_work_queue_pauses_reads_the_virtual_counter_and_orders_finish_times(output_directory):
+def test_the_work_queue_pauses_and_reads_the_virtual_counter(output_directory):
     functions = read_functions(output_directory / "workers.s")
-    assert "isb" in functions["vecatari_wait"]
+    (wait,) = (instructions for name, instructions in functions.items() if name.endswith("._wait_for_one_slice"))
+    assert "isb" in wait
     assert "mrs x0, CNTVCT_EL0" in functions["vecatari_get_ticks"]
-    assert any(instruction.startswith("ldar ") for instruction in functions["vecatari_read_finish_times"])
-    (run_task,) = (instructions for name, instructions in functions.items() if name.endswith("._run_task"))
-    assert any(instruction.startswith(("stlr ", "stlur ")) for instruction in run_task)
+
+
+def test_the_result_queue_stores_with_release_and_loads_with_acquire_ordering(output_directory):
+    functions = read_functions(output_directory / "batch.s")
+    assert any(instruction.startswith(("stlr ", "stlur ")) for instruction in functions["vecatari_run_queued_step"])
+    assert any(instruction.startswith("ldar ") for instruction in functions["vecatari_wait_for_rows"])
