@@ -14,6 +14,7 @@ import enum
 import functools
 import hashlib
 import inspect
+import marshal
 import re
 import sys
 from collections.abc import Iterable
@@ -31,8 +32,9 @@ from vecatari.jit.once import build_once
 VERSIONED_PACKAGES = (np, numba, llvmlite)
 
 _EXTERNAL_PACKAGES = sys.stdlib_module_names | {package.__name__ for package in VERSIONED_PACKAGES}
-_SCALAR_TYPES = {type(None), type(...), bool, int, float, complex, str, bytes, range}
+_SCALAR_TYPES = {type(None), type(...), bool, int, float, complex, str, bytes}
 _WRAPPER_ATTRIBUTES: dict[type, tuple[str, ...]] = {
+    range: ("start", "stop", "step"),
     slice: ("start", "stop", "step"),
     property: ("fget", "fset", "fdel"),
     staticmethod: ("__func__",),
@@ -45,6 +47,7 @@ _WRAPPER_ATTRIBUTES: dict[type, tuple[str, ...]] = {
     UnionType: ("__args__",),
     _Intrinsic: ("_defn", "_prefer_literal", "_ctor_kwargs"),
 }
+_MARSHAL_VERSION = 2  # The output of later versions depends on reference counts and on interning.
 _IGNORED_CLASS_ATTRIBUTES = ("_abc_impl", "__annotate__", "__annotate_func__")
 _GLOBAL_LOAD_PATTERNS = [
     (re.compile(re.escape(bytes([dis.EXTENDED_ARG])) + b"*" + re.escape(bytes([dis.opmap[opname]]))), shift)
@@ -102,9 +105,8 @@ def _summarize_code(code: CodeType) -> _CodeSummary:
             global_names += nested.global_names
             names += nested.names
     signature = code.co_argcount, code.co_kwonlyargcount, code.co_flags, code.co_varnames, code.co_freevars
-    hasher = _Hasher()
-    hasher.add_bytes(bytecode, getattr(code, "co_exceptiontable", b""), repr((code.co_names, signature)).encode())
-    digest = hasher.compute_digest(constants)
+    instructions = bytecode, getattr(code, "co_exceptiontable", b"")
+    digest = compute_fingerprint(instructions, code.co_names, *signature, constants)
     return _CodeSummary(digest, tuple(dict.fromkeys(global_names)), tuple(dict.fromkeys(names)))
 
 
@@ -112,7 +114,7 @@ class _Hasher:
     """Functions, classes and instances can form cycles, so each is queued once and referenced by its queue index."""
 
     def __init__(self) -> None:
-        self._hash = hashlib.sha256()
+        self._tokens: list[tuple[Any, ...]] = []  # Scalars, and built-in containers of them.
         self._queue: list[Any] = []
         self._queue_indices: dict[int, int] = {}
         self._dtype_digests: dict[int, tuple[np.dtype, bytes]] = {}
@@ -128,14 +130,10 @@ class _Hasher:
                 self._add_class(item)
             else:
                 self._add_value((type(item), vars(item)))
-        return self._hash.digest()
-
-    def add_bytes(self, *chunks: bytes) -> None:
-        self._write_tokens(*map(len, chunks))
-        self._hash.update(b"".join(chunks))
+        return hashlib.sha256(marshal.dumps(self._tokens, _MARSHAL_VERSION)).digest()
 
     def _write_tokens(self, *tokens: Any) -> None:
-        self._hash.update(repr(tokens).encode())
+        self._tokens.append(tokens)
 
     def _add_value(self, value: Any) -> None:
         value_type = type(value)
@@ -162,7 +160,7 @@ class _Hasher:
             self._write_tokens(
                 value_type.__name__, self._compute_dtype_digest(value.dtype), value.shape, value.flags.c_contiguous
             )
-            self._hash.update(value.tobytes())
+            self._write_tokens(value.tobytes())
         elif value_type in _WRAPPER_ATTRIBUTES:
             self._add_value((value_type, *(getattr(value, name) for name in _WRAPPER_ATTRIBUTES[value_type])))
         elif isinstance(value, CodeType):
@@ -207,7 +205,7 @@ class _Hasher:
 
     def _add_function(self, function: FunctionType) -> None:
         digest, global_names, names = _summarize_code(function.__code__)
-        self._hash.update(digest)
+        self._write_tokens(digest)
         for attribute in (function.__defaults__, function.__kwdefaults__, vars(function)):
             self._add_value(attribute)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
