@@ -18,7 +18,9 @@ def assert_all_tests_ran(junit_report, files):
     assert modules == {file.stem for file in files}, f"only these modules ran tests: {modules}"
 
 
-def test_shards_and_rllib_on_a_cluster_of_two_nodes(tmp_path):
+def test_shards_and_rllib_on_a_cluster_of_two_nodes(tmp_path, longer):
+    if longer == 1:
+        pytest.skip("runs with --longer")
     has_rllib = all(map(importlib.util.find_spec, ["torch", "tree"]))
     files = sorted(Path(__file__).with_name("cluster").glob("check_*.py"))
     files = [file for file in files if has_rllib or file.stem != "check_rllib"]
